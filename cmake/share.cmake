@@ -1,0 +1,15 @@
+# Mirrors kernel/ and images/ into SHARE and records which image this build expects.
+function(mirror from to)
+  file(GLOB_RECURSE copies RELATIVE ${to} ${to}/*)
+  foreach(copy ${copies})
+    if(NOT EXISTS ${from}/${copy})
+      file(REMOVE ${to}/${copy})
+    endif()
+  endforeach()
+  file(COPY ${from}/ DESTINATION ${to} PATTERN __pycache__ EXCLUDE PATTERN node_modules EXCLUDE)
+endfunction()
+
+mirror(${SOURCE}/kernel ${SHARE}/runtime/kernel)
+mirror(${SOURCE}/images ${SHARE}/images)
+execute_process(COMMAND ${SHARE}/images/build --id OUTPUT_VARIABLE id COMMAND_ERROR_IS_FATAL ANY)
+file(CONFIGURE OUTPUT ${SHARE}/default-image CONTENT ${id})

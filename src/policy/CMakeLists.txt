@@ -1,0 +1,1 @@
+cloche_library(policy wire PkgConfig::TOML)

@@ -1,0 +1,15 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+include(GoogleTest)
+
+# Each folder here tests the library of the same name.
+file(GLOB folders LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *)
+foreach(folder ${folders})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(sources)
+    add_executable(${folder}_tests ${sources})
+    target_compile_options(${folder}_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
+    target_link_libraries(${folder}_tests PRIVATE ${folder} GTest::gtest_main GTest::gmock rapidcheck)
+    gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120 ENVIRONMENT RC_PARAMS=seed=1)
+  endif()
+endforeach()
