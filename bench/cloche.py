@@ -1,0 +1,99 @@
+"""Cloche as a contender: the real server, driven over HTTP with the requests that the E2B SDKs send."""
+
+import json
+import os
+import secrets
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.loopback import HOST, TIMEOUT_S, HttpConnection, HttpError, free_ports
+
+FILES_PORT, INTERPRETER_PORT = 49983, 49999
+JSON = {"Content-Type": "application/json"}
+
+
+class Sandbox:
+    """Opens its own connection, so the time to create one includes connecting."""
+
+    def __init__(self, port: int, api_key: str) -> None:
+        self._connection = HttpConnection(port)
+        self._port = port
+        self._key = {"X-API-Key": api_key}
+        request = json.dumps({"templateID": "code-interpreter-v1", "timeout": 3600}).encode()
+        created = json.loads(self._connection.request("POST", "/v2/sandboxes", self._key | JSON, request))
+        self._id: str = created["sandboxID"]
+        self._route: dict[str, str] = {
+            "E2b-Sandbox-Id": self._id,
+            "X-Access-Token": created["envdAccessToken"],
+            "E2B-Traffic-Access-Token": created["trafficAccessToken"],
+        }
+
+    def run(self, code: str) -> str:
+        request = json.dumps({"code": code}).encode()
+        reply = self._connection.request("POST", "/execute", self._headers(INTERPRETER_PORT) | JSON, request)
+        for event in map(json.loads, reply.splitlines()):
+            if event["type"] == "result" and event["is_main_result"]:
+                return str(event["text"])
+        raise RuntimeError(f"the cell gave no result: {reply.decode()}")
+
+    def upload(self, source: Path, name: str) -> None:
+        headers = self._headers(FILES_PORT) | {"Content-Type": "application/octet-stream"}
+        self._connection.request("POST", f"/files?path={name}", headers, source)
+
+    def download(self, name: str, destination: Path) -> None:
+        with destination.open("wb") as file:
+            self._connection.download(f"/files?path={name}", self._headers(FILES_PORT), file)
+
+    def close(self) -> None:
+        self._connection.close()
+        # The server may have closed the first connection while the sandbox was idle.
+        with closing(HttpConnection(self._port)) as connection:
+            connection.request("DELETE", f"/sandboxes/{self._id}", self._key)
+
+    def _headers(self, port: int) -> dict[str, str]:
+        return self._route | {"E2b-Sandbox-Port": str(port)}
+
+
+@dataclass(frozen=True)
+class Cloche:
+    name: str
+    port: int
+    api_key: str
+
+    def start(self) -> Sandbox:
+        return Sandbox(self.port, self.api_key)
+
+
+def is_ready(port: int) -> bool:
+    try:
+        with closing(HttpConnection(port)) as connection:
+            connection.request("GET", "/readyz", {})
+    except (ConnectionError, HttpError):
+        return False
+    return True
+
+
+@contextmanager
+def serve(name: str, binary: Path, image: Path, pool_size: int) -> Iterator[Cloche]:
+    cloche = Cloche(name, free_ports(1)[0], f"e2b_{secrets.token_hex(20)}")
+    # /tmp is in memory on some systems, and a data directory would not be.
+    with tempfile.TemporaryDirectory(prefix="cloche-bench-", dir="/var/tmp") as data, tempfile.TemporaryFile() as log:
+        options = {"listen": f"{HOST}:{cloche.port}", "data-dir": data, "image": image, "pool-size": pool_size}
+        command = [str(binary), "serve", *(f"--{option}={value}" for option, value in options.items())]
+        environment = os.environ | {"CLOCHE_API_KEY": cloche.api_key}
+        with subprocess.Popen(command, env=environment, stdout=log, stderr=log) as server:
+            try:
+                deadline = time.monotonic() + TIMEOUT_S
+                while not is_ready(cloche.port):
+                    if server.poll() is not None or time.monotonic() > deadline:
+                        log.seek(0)
+                        raise RuntimeError(f"cloche serve did not get ready:\n{log.read().decode(errors='replace')}")
+                    time.sleep(0.05)
+                yield cloche
+            finally:
+                server.terminate()

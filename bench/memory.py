@@ -1,0 +1,46 @@
+"""Memory per idle sandbox, measured on the whole host: a cgroup's counter misses much of what the kernel allocates."""
+
+import os
+import re
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from bench.contender import Contender
+from bench.latency import run_first_cell
+
+MIB = 1 << 20
+SETTLE_LIMIT_S = 20
+
+
+def used_bytes() -> int:
+    """Returns all memory that is neither free nor clean file cache."""
+    kib = {name: int(size) for name, size in re.findall(r"(\S+):\s+(\d+)", Path("/proc/meminfo").read_text())}
+    clean_cache = kib["Active(file)"] + kib["Inactive(file)"] - kib["Dirty"] - kib["Writeback"]
+    # MemFree leaves out the free pages that each processor keeps at hand, which can be hundreds of MiB.
+    pages_at_hand = sum(map(int, re.findall(r"^\s+count:\s+(\d+)", Path("/proc/zoneinfo").read_text(), re.MULTILINE)))
+    return (kib["MemTotal"] - kib["MemFree"] - clean_cache) * 1024 - pages_at_hand * os.sysconf("SC_PAGE_SIZE")
+
+
+def settled_used_bytes() -> int:
+    """Waits for the figure to stand still, since the kernel frees namespaces and cgroups in the background."""
+    deadline = time.monotonic() + SETTLE_LIMIT_S
+    used = used_bytes()
+    while True:
+        time.sleep(2)
+        earlier, used = used, used_bytes()
+        if abs(used - earlier) < 2 * MIB or time.monotonic() > deadline:
+            return used
+
+
+def idle_mib(contender: Contender, count: int) -> float:
+    with ExitStack() as stack:
+
+        def add_session() -> None:
+            run_first_cell(stack.enter_context(closing(contender.start())))
+
+        add_session()  # What all sessions share is paid for before the count begins.
+        before = settled_used_bytes()
+        for _ in range(count):
+            add_session()
+        return (settled_used_bytes() - before) / count / MIB
