@@ -1,0 +1,1 @@
+"""The Python kernel: its loop, its cells and its warm start."""

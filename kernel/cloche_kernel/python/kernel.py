@@ -1,0 +1,179 @@
+"""The Python kernel's loop: takes requests from the agent and runs cells in the main thread."""
+
+import inspect
+import linecache
+import os
+import sys
+from types import CodeType
+from typing import NoReturn
+
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
+
+from cloche_kernel.channel import Channel, Message
+from cloche_kernel.output import Output
+from cloche_kernel.python import environment, tracebacks
+from cloche_kernel.python.cells import FILENAME_PREFIX, CellCompiler
+from cloche_kernel.python.interrupts import Interrupts
+from cloche_kernel.python.shell import Shell
+from cloche_kernel.rich.figures import Figures
+from cloche_kernel.rich.images import Images
+from cloche_kernel.scripts.script import Script
+
+# A new fork that is left alone for this long is waiting in a pool, and has time to rehearse.
+_IDLE_MS = 30
+_REHEARSAL = """
+import numpy, pandas, matplotlib.pyplot
+int(pandas.DataFrame({"a": [1, 2], "b": [0.5, 1.5]})["a"].sum())
+"""
+
+
+class Kernel:
+    def __init__(self, entry: str) -> None:
+        # The shell replaces this module, whose globals are still in use.
+        self._entry_module = sys.modules["__main__"]
+        self._environment = environment.Environment(entry)
+        self._channel = Channel()
+        self._output = Output(self._channel)
+        self._interrupts = Interrupts(self._channel)
+        self._shell: Shell = Shell.instance(self._output)
+        self._compiler = CellCompiler(self._shell.transform_cell, self._shell.transform_ast)
+        self._script = Script(self._shell.user_module, self._output)
+        self._figures = Figures(self._shell.display_formatter)
+        self._images = Images()
+
+    def serve(self, *, forked: bool) -> NoReturn:
+        self._channel.open()
+        self._output.open()
+        self._interrupts.install()
+        self._script.start_in(os.getcwd())
+        self._channel.send_ready()
+        if forked and not self._channel.wait_for_request(_IDLE_MS):
+            # Copies the pages that a first cell writes to, before anyone is waiting for it.
+            self.rehearse(_REHEARSAL)
+        while True:
+            try:
+                self._answer_next_request(forked)
+            except BaseException as stray:
+                # A signal handler of the code's own can raise anywhere, even between cells.
+                self._channel.send_error(type(stray).__name__, "", "")
+
+    def rehearse(self, source: str) -> BaseException | None:
+        """Takes the path of a real cell, but leaves no trace of it and sends nothing."""
+        namespace = self._shell.user_ns
+        before, hidden = dict(namespace), dict(self._shell.user_ns_hidden)
+        filename = f"{FILENAME_PREFIX}0>"
+        failure = self._interrupts.attempt(lambda: self._run_cell(source, filename))
+        self._figures.end_cell(show=True)
+        self._script.flush_files()
+        self._script.end_cell()
+        self._figures.forget()
+        namespace.clear()
+        namespace.update(before)
+        self._shell.user_ns_hidden = hidden
+        linecache.cache.pop(filename, None)
+        return failure
+
+    def _answer_next_request(self, forked: bool) -> None:
+        if self._channel.running:
+            self._interrupts.end_run()
+            self._channel.end_run()
+        self._channel.wait_for_request()
+        self._interrupts.busy = True
+        match self._channel.receive():
+            case {"op": "execute"} as request:
+                self._channel.begin_run()
+                self._execute(request)
+            case {"op": "configure", "env": variables, "cwd": cwd}:
+                self._configure(variables, cwd, forked)
+            case None:
+                os._exit(0)
+
+    def _configure(self, variables: dict[str, str], cwd: str, forked: bool) -> None:
+        try:
+            os.chdir(cwd)
+            if not self._environment.adopt(variables, forked=forked):
+                self._channel.pass_to_next_program()
+                self._environment.start_cold(variables)
+        except (OSError, ValueError) as error:
+            self._channel.send_refusal(f"The Python kernel cannot start in {cwd}: {error}")
+            os._exit(1)
+        self._script.start_in(cwd)
+        self._interrupts.end_run()
+        self._channel.send_ready()
+
+    def _execute(self, request: Message) -> None:
+        source, attempt = request["code"], self._interrupts.attempt
+        self._shell.execution_count = request["count"]
+        previous_variables: dict[str, str | None] = {}
+
+        def run() -> None:
+            environment.override(request.get("env") or {}, previous_variables)
+            self._run_cell(source, f"{FILENAME_PREFIX}{request['count']}>")
+
+        try:
+            if (failure := attempt(run)) is None:
+                failure = self._shell.shown_error
+            self._shell.shown_error = None
+            if self._channel.in_forked_child():
+                self._script.exit_child(failure)
+            if isinstance(failure, SystemExit) and (failure.code is None or failure.code == 0):
+                failure = None
+            late_failure = attempt(lambda: self._finish_cell(source, failure))
+            if (error := late_failure if failure is None else failure) is not None:
+                self._report(error)
+        finally:
+            self._script.end_cell()
+            environment.restore(previous_variables)
+            # A traceback holds frames, and with them whatever large values their variables held.
+            failure = late_failure = error = None
+
+    def _run_cell(self, source: str, filename: str) -> None:
+        events = self._shell.events
+        self._script.begin_cell()
+        self._images.begin_cell()
+        events.trigger("pre_execute")
+        if events.callbacks["pre_run_cell"]:
+            events.trigger("pre_run_cell", _execution_info(source))
+
+        cell = self._compiler.compile(source, filename)
+        for step in cell.steps:
+            self._script.forget_edited_modules()
+            self._evaluate(step)
+        if cell.value is not None and (value := self._evaluate(cell.value)) is not None:
+            self._remember_as_underscore(value)
+            self._shell.show_value(value, main=True)
+
+    def _evaluate(self, code: CodeType) -> object:
+        value = eval(code, self._shell.user_ns)
+        return self._script.await_at_top_level(value) if code.co_flags & inspect.CO_COROUTINE else value
+
+    def _remember_as_underscore(self, value: object) -> None:
+        namespace, hidden = self._shell.user_ns, self._shell.user_ns_hidden
+        # The code may have its own use for the name, as with gettext.
+        if not callable(namespace.get("_")) or namespace["_"] is hidden.get("_"):
+            namespace["_"] = hidden["_"] = value
+
+    def _finish_cell(self, source: str, failure: BaseException | None) -> None:
+        events = self._shell.events
+        self._script.flush_files()
+        self._figures.end_cell(show=not isinstance(failure, KeyboardInterrupt))
+        events.trigger("post_execute")
+        if events.callbacks["post_run_cell"]:
+            result = ExecutionResult(_execution_info(source))
+            result.error_in_exec = failure
+            events.trigger("post_run_cell", result)
+
+    def _report(self, error: BaseException) -> None:
+        reports = [tracebacks.ErrorReport(type(error).__name__, "", "")]
+
+        # Describing an exception runs its __str__, which may fail or hang like any other code.
+        def describe() -> None:
+            reports.append(tracebacks.describe(error))
+            self._shell.last_traceback = tracebacks.describe_fully(error)
+
+        self._interrupts.attempt(describe)
+        self._channel.send_error(reports[-1].name, reports[-1].value, reports[-1].traceback)
+
+
+def _execution_info(source: str) -> ExecutionInfo:
+    return ExecutionInfo(source, store_history=False, silent=False, shell_futures=True, cell_id=None)

@@ -1,0 +1,86 @@
+"""Loads and warms the data stack once, so that each kernel is a fork that already has it."""
+
+import ctypes
+import gc
+import importlib.util
+import os
+import sys
+import time
+import warnings
+
+from cloche_kernel.python import environment, thread_counts
+from cloche_kernel.python.kernel import Kernel
+
+_CONFINEMENT_LIBRARY = "/opt/cloche/libconfine.so"
+
+# What to run if the template has the module. Each cell fills the lazy imports and caches of a common first step.
+_WARM_UPS: list[tuple[str, str]] = [
+    ("IPython", "{'list': [1, 2.5, 'text', None]}"),
+    ("IPython", "%cd -q .\n1"),
+    ("numpy", "import numpy, numpy.random\nnumpy.arange(6.0).reshape(2, 3).sum(axis=0)"),
+    (
+        "pandas",
+        """
+import io, pandas
+table = pandas.read_csv(io.StringIO("day,kind,n,x\\n2031-05-06,a,1,0.5\\n2031-05-07,b,2,"), parse_dates=["day"])
+str(table.groupby("kind")["n"].sum()), str(table.describe()), table.merge(table, on="n").sort_values("n").to_csv()
+table
+""",
+    ),
+    (
+        "matplotlib",
+        """
+import matplotlib.pyplot as plt
+plt.plot([1, 2], label="line"), plt.title("title"), plt.legend(), plt.tight_layout(), plt.show()
+plt.bar(["a", "b"], [1, 2])
+""",
+    ),
+]
+
+
+def warm_up(kernel: Kernel) -> None:
+    variables: dict[str, str | None] = {}
+    environment.override(thread_counts.SINGLE_THREADED, variables)
+    for module, cell in _WARM_UPS:
+        if importlib.util.find_spec(module) and (failure := kernel.rehearse(cell)) is not None:
+            print(f"zygote: warming up {module} failed: {failure!r}", file=sys.stderr)
+    with warnings.catch_warnings(action="ignore"):
+        thread_counts.prepare_zygote()
+    environment.restore(variables)
+    _close_fonts()
+    gc.collect()
+    # A collection writes to every object that it visits, which would give each fork its own copy of the heap.
+    gc.freeze()
+
+
+def serve_forks() -> None:
+    """Returns only in a new kernel, inside its sandbox."""
+    serve = ctypes.PyDLL(_CONFINEMENT_LIBRARY).cloche_serve_forks
+    before_fork, after_fork = ctypes.pythonapi.PyOS_BeforeFork, ctypes.pythonapi.PyOS_AfterFork_Child
+    before_fork()
+    serve()
+    after_fork()
+    _become_individual()
+
+
+def _close_fonts() -> None:
+    """A fork inherits no descriptors, and an open font would read from whatever takes its number next."""
+    if font_manager := sys.modules.get("matplotlib.font_manager"):
+        font_manager._get_font.cache_clear()
+
+
+def _become_individual() -> None:
+    """Replaces what a fresh interpreter would have drawn or looked up itself. `random` reseeds on its own."""
+    modules = sys.modules
+    if numpy_random := modules.get("numpy.random"):
+        numpy_random.seed()
+    if process := modules.get("multiprocessing.process"):
+        process.current_process().authkey = os.urandom(32)
+    if tempfile := modules.get("tempfile"):
+        vars(tempfile).update(tempdir=None, _name_sequence=None)
+    if uuid := modules.get("uuid"):
+        vars(uuid).update(_node=None, _last_timestamp=None)
+    if platform := modules.get("platform"):
+        vars(platform).update(_uname_cache=None)
+    if logging := modules.get("logging"):
+        vars(logging).update(_startTime=time.time_ns())

@@ -1,0 +1,1 @@
+"""Turns Python values into rich results."""
