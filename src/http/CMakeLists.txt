@@ -1,0 +1,1 @@
+cloche_library(http async OpenSSL::SSL ZLIB::ZLIB)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "http/exchange.hpp"
+
+namespace cloche::http {
+
+// Fills the segments and the query from the target.
+void ParseTarget(Request& request);
+
+// Nothing unless the whole text is hexadecimal digits that fit.
+std::optional<std::uint64_t> ParseHex(std::string_view digits);
+
+}  // namespace cloche::http
