@@ -75,3 +75,8 @@ def open_files(pid: int) -> list[str]:
         except FileNotFoundError:
             continue
     return targets
+
+
+def cpu_ticks(pids: set[int]) -> int:
+    """The user and system time of these processes, in clock ticks."""
+    return sum(int(ticks) for pid in pids for ticks in _read(f"/proc/{pid}/stat").rpartition(")")[2].split()[11:13])

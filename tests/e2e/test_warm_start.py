@@ -1,0 +1,95 @@
+"""Kernels are forked from the zygote, yet behave as fresh ones."""
+
+import pytest
+from support.probes import in_cell, is_forked
+
+RANDOM_VALUES = """
+import random, secrets, tempfile, uuid, numpy
+values = random.getrandbits(64), numpy.random.rand(), uuid.uuid4(), tempfile.mkdtemp(), secrets.token_hex()
+print(json.dumps(list(map(str, values))))
+"""
+
+
+@pytest.mark.parametrize(
+    "request_fields",
+    [
+        {},
+        {"envVars": {"REGION": "east", "TZ": "Asia/Tokyo"}},
+        {"options": {"cpus": 0.5}},
+        {"options": {"memory_mb": 512}},
+        {"options": {"pids": 64}},
+        {"options": {"disk_mb": 128}},
+        {"options": {"profile": "e2b"}},
+        {"cpuCount": 1, "memoryMB": 512},
+    ],
+    ids=str,
+)
+def test_a_request_does_not_forfeit_the_warm_start(api, request_fields):
+    box = api.create(**request_fields)
+    assert is_forked(box)
+    assert box.run("import sys; {'numpy', 'pandas', 'matplotlib.pyplot'} <= sys.modules.keys()").text == "True"
+
+
+def test_a_profile_can_turn_warm_starts_off(start_server):
+    server = start_server(config="[profiles.default]\nwarm_start = false")
+    assert not is_forked(server.api.create())
+
+
+def test_kernels_are_forked_without_a_pool(start_server):
+    assert is_forked(start_server("--pool-size", "0").api.create())
+
+
+@pytest.mark.parametrize("warm", [True, False], ids=["warm", "cold"])
+def test_the_kernel_honours_the_sandboxs_environment(api, warm):
+    probe = "import os, time; print(json.dumps([time.localtime(0).tm_hour, os.environ.get('REGION')]))"
+    box = api.create({"warm_start": warm}, envVars={"TZ": "Asia/Tokyo", "REGION": "east"})
+    assert in_cell(box, probe) == [9, "east"]
+    assert in_cell(api.create({"warm_start": warm}), probe) == [0, None]
+
+
+def test_a_forked_kernel_has_the_environment_of_a_cold_one(api):
+    def environment(warm):
+        box = api.create({"warm_start": warm}, envVars={"REGION": "east"})
+        found = in_cell(box, "import os; print(json.dumps(dict(os.environ)))")
+        assert found.pop("E2B_SANDBOX_ID") == box.id
+        return found
+
+    assert environment(True) == environment(False)
+
+
+def test_new_sandboxes_share_no_random_numbers(api):
+    first, second = api.create(), api.create()
+    assert is_forked(first)
+    assert is_forked(second)
+    assert not set(in_cell(first, RANDOM_VALUES)) & set(in_cell(second, RANDOM_VALUES))
+
+    seeded = "import random, numpy; random.seed(1); numpy.random.seed(1)\n" + RANDOM_VALUES
+    assert len(set(in_cell(first, seeded)) & set(in_cell(second, seeded))) == 2
+
+
+def test_a_sandbox_is_never_used_twice(api):
+    traces = """
+import os, subprocess
+print(json.dumps([
+    "left" in globals(),
+    os.path.exists("left"),
+    os.path.exists("/tmp/left"),
+    "LEFT" in os.environ,
+    subprocess.run(["pgrep", "-x", "sleep"], capture_output=True).returncode == 0,
+]))
+"""
+    leave = "left = subprocess.Popen(['sleep', '60']); os.environ['LEFT'] = '1'; os.system('touch left /tmp/left')"
+    identities = set()
+    for _ in range(10):  # More than the pool holds.
+        box = api.create()
+        assert in_cell(box, traces) == [False] * 5
+        box.output(leave)
+        assert in_cell(box, traces) == [True] * 5
+        identities |= {box.id, box.token, box.traffic_token}
+        box.kill()
+    assert len(identities) == 30
+
+
+def test_later_kernels_are_forked_too(box):
+    assert box.run("import os; os._exit(1)").error_name == "KernelDied"
+    assert is_forked(box)
