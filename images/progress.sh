@@ -15,7 +15,7 @@ show_progress() {
       printf '%s%4d s  %s\n' "$erase" $((SECONDS - started)) "${steps[shown]}" >&2
     done
     if [[ -n $erase ]]; then
-      latest=$(tail -n 1 "$log" | tr -d -c '[:print:]')
+      latest=$(tail -n 1 "$log" | sed 's/^==> .*/.../' | tr -d -c '[:print:]')
       printf '%s%4d s  \e[2m%s\e[0m' "$erase" $((SECONDS - started)) "${latest:0:width-10}" >&2
     fi
     ! $running || sleep 0.5

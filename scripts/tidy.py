@@ -19,6 +19,7 @@ from pathlib import Path
 CLANG_TIDY = "clang-tidy-19"
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
+COMMANDS = BUILD / "compile_commands.json"
 PASSES = BUILD / "cache" / "clang-tidy"
 # The commands are g++'s, and clang does not know all of its options. Warnings are the real compiler's job.
 CLANG_OPTIONS = ["-w", "-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-Qunused-arguments"]
@@ -84,22 +85,20 @@ def check(unit: Unit) -> bool:
 
 
 def find_units(places: list[Path]) -> list[Unit]:
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    entries = json.loads(COMMANDS.read_text())
     units = {
         entry["file"]: Unit(Path(entry["file"]).resolve(), Path(entry["directory"]), entry["command"])
         for entry in entries
     }
-    return [
-        unit
-        for unit in units.values()
-        if any(map(unit.source.is_relative_to, places)) and not unit.source.stem.endswith("_test")
-    ]
+    return [unit for unit in units.values() if any(map(unit.source.is_relative_to, places))]
 
 
 def main() -> int:
+    if not COMMANDS.exists():
+        sys.exit(f"{COMMANDS} is missing. Run scripts/setup first.")
     units = find_units([Path(name).resolve() for name in sys.argv[1:]] or [ROOT / "src"])
     if not units:
-        sys.exit("build/compile_commands.json lists no such source")
+        sys.exit(f"{COMMANDS} lists no such source")
     # Hashing these now means that an edit made during the run is not recorded as having passed.
     for source in (ROOT / "src").rglob("*.[ch]pp"):
         content_hash(source)
