@@ -1,21 +1,21 @@
 #pragma once
 
-#include <CLI/App.hpp>
+#include "cli/command.hpp"
 
-// Each adds one subcommand. Its callback throws Error to fail, or CLI::RuntimeError to exit silently with a status.
+// Each adds one subcommand.
 namespace cloche::cli {
 
-void AddCp(CLI::App& app);
-void AddCreate(CLI::App& app);
-void AddDoctor(CLI::App& app);
-void AddEnv(CLI::App& app);
-void AddExec(CLI::App& app);
-void AddLs(CLI::App& app);
-void AddPause(CLI::App& app);
-void AddResume(CLI::App& app);
-void AddRm(CLI::App& app);
-void AddRun(CLI::App& app);
-void AddServe(CLI::App& app);
-void AddShell(CLI::App& app);
+void AddCp(Program& program);
+void AddCreate(Program& program);
+void AddDoctor(Program& program);
+void AddEnv(Program& program);
+void AddExec(Program& program);
+void AddLs(Program& program);
+void AddPause(Program& program);
+void AddResume(Program& program);
+void AddRm(Program& program);
+void AddRun(Program& program);
+void AddServe(Program& program);
+void AddShell(Program& program);
 
 }  // namespace cloche::cli

@@ -1,0 +1,32 @@
+#include "cli/commands.hpp"
+#include "cli/sandbox.hpp"
+
+namespace cloche::cli {
+namespace {
+
+struct Arguments {
+  ServerFinder server;
+  std::string id;
+  std::optional<std::int64_t> lifetime_s;
+};
+
+int Resume(const Arguments& arguments) {
+  Client client(arguments.server.Find());
+  const json::object request = {{"timeout", arguments.lifetime_s.value_or(kDefaultLifetimeS)}};
+  client.Send(client.Control("POST", SandboxRoute(arguments.id) + "/connect", request));
+  return 0;
+}
+
+}  // namespace
+
+void AddResume(Program& program) {
+  const auto arguments = std::make_shared<Arguments>();
+  Command& command = program.Add("resume", "Wake a paused sandbox, or extend a running one's life",
+                                 "cloche resume \"$id\" --timeout 600");
+  command.Argument("ID", arguments->id, "The sandbox");
+  command.Integer("--timeout", arguments->lifetime_s, 1, kLongestLifetimeS, "Its lifetime from now, in seconds (3600)");
+  arguments->server.AddFlags(command);
+  command.OnRun([arguments] { return Resume(*arguments); });
+}
+
+}  // namespace cloche::cli
