@@ -1,0 +1,89 @@
+#include "agent/agent.hpp"
+
+#include <malloc.h>
+
+#include "agent/port_relay.hpp"
+#include "agent/system/guest_path.hpp"
+#include "base/text.hpp"
+#include "wire/agent_start.hpp"
+
+namespace cloche::agent {
+
+Agent::Agent(const Inheritance& inheritance)
+    : guest_(ParseEnvironment(ReadGuestTable(wire::kEnvironmentPath)), inheritance.work_cgroups),
+      inotify_(guest_.loop, inheritance.inotify),
+      kernel_source_(guest_, inheritance.kernel_door, JoinPath(wire::kRuntimeDir, "kernel/start")),
+      processes_(guest_),
+      files_(guest_.settings, inotify_),
+      watchers_(guest_.settings, inotify_),
+      contexts_(guest_, kernel_source_, inotify_, {.path = wire::kWorkspace, .alias = wire::kWorkspaceAlias}),
+      sudo_(guest_),
+      link_(inheritance.stream, [this](Channel& channel) { return Dispatch(channel); }) {
+  guest_.loop.Watch(inheritance.stream, [this] {
+    if (!link_.Read()) guest_.loop.Stop();
+  });
+}
+
+void Agent::Serve() { guest_.loop.Run(); }
+
+std::map<std::string_view, Agent::Call> Agent::MakeCalls() {
+  const auto inventory = [this](Channel&, const Fields&) {
+    return json::object{{"processes", processes_.List()}, {"contexts", contexts_.List()}};
+  };
+  const auto configure = [this](Channel&, const Fields& request) {
+    guest_.settings.Configure(EnvironmentIn(request), request.Bool("root"));
+    return json::object();
+  };
+  return {
+      {"inventory", inventory},
+      {"configure", configure},
+      {"net.connect", RelayToPort},
+      {"process.start", std::bind_front(&Processes::Start, &processes_)},
+      {"process.attach", std::bind_front(&Processes::Attach, &processes_)},
+      {"process.list", [this](Channel&, const Fields&) { return json::object{{"processes", processes_.List()}}; }},
+      {"process.input", std::bind_front(&Processes::Input, &processes_)},
+      {"process.close_stdin", std::bind_front(&Processes::CloseStdin, &processes_)},
+      {"process.signal", std::bind_front(&Processes::Signal, &processes_)},
+      {"process.resize", std::bind_front(&Processes::Resize, &processes_)},
+      {"file.stat", std::bind_front(&Files::Stat, &files_)},
+      {"file.mkdir", std::bind_front(&Files::MakeDirectory, &files_)},
+      {"file.move", std::bind_front(&Files::Move, &files_)},
+      {"file.remove", std::bind_front(&Files::Remove, &files_)},
+      {"file.list", std::bind_front(&Files::List, &files_)},
+      {"file.read", std::bind_front(&Files::Read, &files_)},
+      {"file.write", std::bind_front(&Files::Write, &files_)},
+      {"watch.stream", std::bind_front(&Watchers::Stream, &watchers_)},
+      {"watch.create", std::bind_front(&Watchers::Create, &watchers_)},
+      {"watch.poll", std::bind_front(&Watchers::Poll, &watchers_)},
+      {"watch.remove", std::bind_front(&Watchers::Remove, &watchers_)},
+      {"context.prepare", std::bind_front(&Contexts::Prepare, &contexts_)},
+      {"context.create", std::bind_front(&Contexts::Create, &contexts_)},
+      {"context.list", [this](Channel&, const Fields&) { return json::object{{"contexts", contexts_.List()}}; }},
+      {"context.restart", std::bind_front(&Contexts::Restart, &contexts_)},
+      {"context.remove", std::bind_front(&Contexts::Remove, &contexts_)},
+      {"run", std::bind_front(&Contexts::Execute, &contexts_)},
+  };
+}
+
+Reply Agent::Dispatch(Channel& channel) {
+  const std::shared_ptr<void> at_end(this, [](Agent* agent) { agent->ReturnMemorySoon(); });
+  const json::object message = channel.ReceiveMessage();
+  const Fields request(message);
+  const std::string op = request.String("op");
+  // Only runs have an order to keep.
+  if (op != "run") channel.LetLaterCallsPass();
+  const auto call = calls_.find(op);
+  if (call == calls_.end()) throw Error(Code::kUnimplemented, "the agent has no call " + Quoted(op));
+  return call->second(channel, request);
+}
+
+// The heap keeps freed memory so that a transfer takes no page faults, and an idle sandbox must not pay for that.
+void Agent::ReturnMemorySoon() {
+  if (trim_planned_.exchange(true)) return;
+  guest_.loop.After(std::chrono::seconds(1), [this] {
+    trim_planned_ = false;
+    ::malloc_trim(0);
+  });
+}
+
+}  // namespace cloche::agent

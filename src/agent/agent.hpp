@@ -1,0 +1,48 @@
+#pragma once
+
+#include "agent/core/link.hpp"
+#include "agent/files/files.hpp"
+#include "agent/process/processes.hpp"
+#include "agent/run/contexts.hpp"
+#include "agent/sudo/service.hpp"
+#include "agent/watch/watchers.hpp"
+
+namespace cloche::agent {
+
+// What the agent is given. The descriptors are borrowed.
+struct Inheritance {
+  int stream = -1;
+  int kernel_door = -1;
+  int inotify = -1;
+  std::vector<int> work_cgroups;
+};
+
+// PID 1 of a sandbox. Threads that nothing joins refer to it, so it lives until the process exits.
+class Agent {
+ public:
+  explicit Agent(const Inheritance& inheritance);
+
+  // Returns when the stream ends.
+  void Serve();
+
+ private:
+  using Call = std::function<Reply(Channel&, const Fields&)>;
+
+  std::map<std::string_view, Call> MakeCalls();
+  Reply Dispatch(Channel& channel);
+  void ReturnMemorySoon();
+
+  Guest guest_;
+  Inotify inotify_;
+  KernelSource kernel_source_;
+  Processes processes_;
+  Files files_;
+  Watchers watchers_;
+  Contexts contexts_;
+  sudo::Service sudo_;
+  Link link_;
+  std::map<std::string_view, Call> calls_ = MakeCalls();
+  std::atomic<bool> trim_planned_ = false;
+};
+
+}  // namespace cloche::agent

@@ -1,0 +1,181 @@
+#include "agent/run/contexts.hpp"
+
+#include <algorithm>
+
+#include "agent/system/guest_path.hpp"
+#include "base/error.hpp"
+#include "base/random.hpp"
+#include "base/text.hpp"
+
+namespace cloche::agent {
+namespace {
+
+constexpr std::size_t kMostContexts = 64;
+constexpr std::size_t kLongestLanguage = 64;
+constexpr std::int64_t kLongestTimeoutMs = 1'000'000'000'000;
+
+std::string LanguageIn(const Fields& request) {
+  std::string language = request.OptionalString("language").value_or(kPython);
+  if (language.empty() || language.size() > kLongestLanguage || language.contains('\0')) {
+    request.Refuse("language", "is not the name of a language");
+  }
+  return language;
+}
+
+// Zero, or why not.
+int TryEnter(const User& user, const std::string& directory) {
+  const ActingAs acting(user);
+  return TryOpenGuest(AT_FDCWD, directory + "/.", O_PATH | O_DIRECTORY) ? 0 : errno;
+}
+
+}  // namespace
+
+Contexts::Contexts(Guest& guest, KernelSource& source, Inotify& inotify, Workspace workspace)
+    : guest_(guest), source_(source), workspace_(std::move(workspace)), changed_files_(inotify, workspace_.path) {
+  DefaultFor(kPython);
+  DefaultFor("javascript");
+}
+
+std::shared_ptr<Context> Contexts::Add(Context::Traits traits) {
+  if (contexts_.size() == kMostContexts) {
+    throw Error(Code::kResourceExhausted, "the sandbox already has 64 contexts, which is the limit: remove one first");
+  }
+  traits.id = NewId();
+  return contexts_.emplace_back(std::make_shared<Context>(guest_.settings, source_, std::move(traits)));
+}
+
+std::shared_ptr<Context> Contexts::Find(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find_if(contexts_, [&](const auto& each) { return each->traits().id == id; });
+  if (found == contexts_.end()) throw Error(Code::kNotFound, "context " + Quoted(id) + " not found");
+  return *found;
+}
+
+std::shared_ptr<Context> Contexts::DefaultFor(const std::string& language) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find_if(
+      contexts_, [&](const auto& each) { return each->traits().is_default && each->traits().language == language; });
+  return found != contexts_.end() ? *found : Add({.language = language, .cwd = workspace_.path, .is_default = true});
+}
+
+void Contexts::Forget(const std::shared_ptr<Context>& context) {
+  const std::scoped_lock lock(mutex_);
+  std::erase(contexts_, context);
+}
+
+json::array Contexts::List() {
+  const std::scoped_lock lock(mutex_);
+  json::array list;
+  for (const auto& context : contexts_) list.push_back(context->Describe());
+  return list;
+}
+
+std::string Contexts::UserFor(const std::string& cwd) const {
+  int failure = TryEnter(guest_.settings.Admit(kDefaultUser), cwd);
+  if (failure == 0) return kDefaultUser;
+  if (failure == EACCES && !guest_.settings.root_allowed()) {
+    throw Error(Code::kPermissionDenied, "only root can work in " + Quoted(cwd) + ": " + std::string(kHowToAllowRoot));
+  }
+  if (failure == EACCES) failure = TryEnter(ActingAs::Agent(), cwd);
+  if (failure == 0) return "root";
+  throw Error(Code::kInvalidArgument,
+              "cwd " + Quoted(cwd) + " cannot be entered: " + std::generic_category().message(failure));
+}
+
+std::shared_ptr<Kernel> Contexts::ReadyKernel(const std::shared_ptr<Context>& context, Channel& channel) {
+  try {
+    return context->ReadyKernel(channel);
+  } catch (const Error& error) {
+    if (error.code() == Code::kInvalidArgument && !context->proven()) Forget(context);
+    throw;
+  }
+}
+
+Reply Contexts::Prepare(Channel& channel, const Fields& /*request*/) {
+  const auto context = DefaultFor(kPython);
+  const TurnQueue::Place place(context->queue());
+  place.AwaitTurn(channel);
+  ReadyKernel(context, channel);
+  // The first recording sets up the workspace's watches, which the first run is then spared.
+  const ChangedFiles::Recording first(changed_files_);
+  return json::object();
+}
+
+Reply Contexts::Create(Channel& channel, const Fields& request) {
+  Context::Traits traits{.language = LanguageIn(request),
+                         .cwd = AbsolutePath(request.OptionalString("cwd").value_or(""), workspace_.path)};
+  traits.user = UserFor(traits.cwd);
+  std::unique_lock lock(mutex_);
+  const auto context = Add(std::move(traits));
+  const TurnQueue::Place place(context->queue());
+  lock.unlock();
+  try {
+    context->ReadyKernel(channel);
+  } catch (const std::exception&) {
+    Forget(context);
+    throw;
+  }
+  return json::object{{"context", context->Describe()}};
+}
+
+Reply Contexts::Restart(Channel& channel, const Fields& request) {
+  Find(request.String("id"))->Restart(channel);
+  return json::object();
+}
+
+Reply Contexts::Remove(Channel& channel, const Fields& request) {
+  const auto context = Find(request.String("id"));
+  Forget(context);
+  context->Close(channel);
+  return json::object();
+}
+
+Reply Contexts::Execute(Channel& channel, const Fields& request) {
+  const std::int64_t timeout_ms = std::min(request.OptionalInteger("timeout_ms").value_or(0), kLongestTimeoutMs);
+  RunRequest run{.code = request.String("code"),
+                 .environment = EnvironmentIn(request),
+                 .timeout = std::chrono::milliseconds(timeout_ms),
+                 .output_bytes = static_cast<std::size_t>(request.Integer("output_bytes"))};
+  const auto id = request.OptionalString("context");
+  Outbox outbox(channel);
+  RunInTurn(id ? Find(*id) : DefaultFor(LanguageIn(request)), channel, outbox, std::move(run));
+  outbox.SendAllAndClose();
+  return std::nullopt;
+}
+
+void Contexts::RunInTurn(const std::shared_ptr<Context>& context, Channel& channel, Outbox& outbox,
+                         RunRequest request) {
+  channel.AwaitEarlierCalls();
+  const TurnQueue::Place place(context->queue());
+  channel.LetLaterCallsPass();
+  outbox.Add({{"context", context->traits().id}});
+  // Otherwise the first reply waits for the kernel, so that an unknown language is refused in its place.
+  if (!place.joined_first()) outbox.SendWhatFits();
+  place.AwaitTurn(channel);
+  const auto kernel = ReadyKernel(context, channel);
+  ChangedFiles::Recording recording(changed_files_);
+  channel.ThrowIfClosed();
+  if (const auto loss = context->TakeUnreportedLoss()) {
+    json::object event{{"event", "state_lost"}};
+    loss->AddTo(event);
+    outbox.Add(event);
+  }
+
+  OutputFile output_file(workspace_.alias, [this] { return guest_.settings.Admit(kDefaultUser); });
+  Run run(guest_.loop, channel, outbox, *kernel, output_file, std::move(request));
+  json::object done;
+  try {
+    done = run.Execute();
+  } catch (const std::exception&) {
+    // Nobody knows any more where in the run the kernel is.
+    context->Bury(kernel, std::nullopt);
+    throw;
+  }
+  if (run.ending()) context->Bury(kernel, channel.closed() ? run.ending() : std::nullopt);
+  ChangedFiles::Summary changes = recording.Finish();
+  done["files"] = std::move(changes.files);
+  done["files_omitted"] = changes.omitted;
+  outbox.Add(done);
+}
+
+}  // namespace cloche::agent

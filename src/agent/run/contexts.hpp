@@ -1,0 +1,46 @@
+#pragma once
+
+#include "agent/run/context.hpp"
+#include "agent/run/run.hpp"
+#include "agent/watch/changed_files.hpp"
+
+namespace cloche::agent {
+
+struct Workspace {
+  std::string path;
+  // Its other name, by which a model knows it.
+  std::string alias;
+};
+
+// The context.* calls, and `run`.
+class Contexts {
+ public:
+  Contexts(Guest& guest, KernelSource& source, Inotify& inotify, Workspace workspace);
+
+  Reply Prepare(Channel& channel, const Fields& request);
+  Reply Create(Channel& channel, const Fields& request);
+  Reply Restart(Channel& channel, const Fields& request);
+  Reply Remove(Channel& channel, const Fields& request);
+  Reply Execute(Channel& channel, const Fields& request);
+  json::array List();
+
+ private:
+  std::shared_ptr<Context> Find(const std::string& id);
+  std::shared_ptr<Context> DefaultFor(const std::string& language);
+  // Needs the lock.
+  std::shared_ptr<Context> Add(Context::Traits traits);
+  void Forget(const std::shared_ptr<Context>& context);
+  [[nodiscard]] std::string UserFor(const std::string& cwd) const;
+  std::shared_ptr<Kernel> ReadyKernel(const std::shared_ptr<Context>& context, Channel& channel);
+  void RunInTurn(const std::shared_ptr<Context>& context, Channel& channel, Outbox& outbox, RunRequest request);
+
+  Guest& guest_;
+  KernelSource& source_;
+  Workspace workspace_;
+  ChangedFiles changed_files_;
+  std::mutex mutex_;
+  // In order of creation.
+  std::vector<std::shared_ptr<Context>> contexts_;
+};
+
+}  // namespace cloche::agent

@@ -1,0 +1,39 @@
+#include "agent/run/process_stat.hpp"
+
+#include <array>
+
+#include "base/fd.hpp"
+#include "base/text.hpp"
+
+namespace cloche::agent {
+
+std::optional<ProcessStat> ParseProcessStat(std::string_view text) {
+  // The second field is the process's name, which may hold anything.
+  const std::size_t name_end = text.rfind(')');
+  const auto pid = ParseNumber<pid_t>(text.substr(0, text.find(' ')));
+  if (!pid || name_end == std::string_view::npos) return std::nullopt;
+  const auto rest = Split(text.substr(name_end + 1), ' ');
+  if (rest.size() < 20) return std::nullopt;
+  // Numbered as in proc(5).
+  const auto field = [&](std::size_t number) { return ParseNumber<std::int64_t>(rest[number - 3]).value_or(0); };
+  return ProcessStat{.pid = *pid,
+                     .parent = static_cast<pid_t>(field(4)),
+                     .session = static_cast<pid_t>(field(6)),
+                     .children_cpu = field(16) + field(17),
+                     .started = field(22)};
+}
+
+std::optional<ProcessStat> ReadProcessStat(pid_t pid) {
+  const Fd file(::open(("/proc/" + std::to_string(pid) + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+  return ParseProcessStat(Reread(file.get()));
+}
+
+std::string Reread(int file) {
+  std::array<char, 4096> buffer{};
+  const ssize_t size = ::pread(file, buffer.data(), buffer.size(), 0);
+  return size <= 0 ? std::string() : std::string(buffer.data(), size);
+}
+
+std::int64_t TicksPerSecond() { return ::sysconf(_SC_CLK_TCK); }
+
+}  // namespace cloche::agent

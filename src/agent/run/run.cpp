@@ -1,0 +1,229 @@
+#include "agent/run/run.hpp"
+
+#include <csignal>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace cloche::agent {
+namespace {
+
+using wire::FrameType;
+
+constexpr auto kInterruptGrace = std::chrono::seconds(2);
+// A kernel ignores an interrupt that comes before it has begun the code.
+constexpr auto kEarliestInterrupt = std::chrono::milliseconds(100);
+// With this much waiting for the client, the kernel is left to wait too.
+constexpr std::size_t kBacklogThatPauses = wire::kWindow;
+// An interrupted kernel is never made to wait, or a slow client would cost it its variables. Results past this go.
+constexpr std::size_t kLargestBacklog = 2 * LineSocket::kLongestLine;
+constexpr int kMostFinalControlReads = 64;
+
+// Spares parsing a large result twice. The server checks the rest.
+bool LooksLikeResult(std::string_view line) {
+  return (line.starts_with(R"({"event":"result",)") || line.starts_with(R"({"event": "result",)")) &&
+         line.ends_with('}');
+}
+
+}  // namespace
+
+Run::Run(Loop& loop, const Channel& channel, Outbox& outbox, Kernel& kernel, OutputFile& output_file,
+         RunRequest request)
+    : loop_(loop),
+      channel_(channel),
+      outbox_(outbox),
+      kernel_(kernel),
+      output_file_(output_file),
+      request_(std::move(request)),
+      limit_(request_.output_bytes, output_file,
+             [this](Stream stream, std::string_view text) {
+               outbox_.Add(stream == Stream::kStdout ? FrameType::kData : FrameType::kErrorData, text);
+             }),
+      coalescer_([this](Stream stream, std::string_view text) { limit_.Add(stream, text); }) {}
+
+json::object Run::Execute() {
+  Begin();
+  while (!finished_ && !ending_) Step();
+  ReadPipes();
+  for (OutputPipe& pipe : kernel_.pipes()) pipe.Release();
+  coalescer_.Finish();
+  limit_.Finish();
+  if (ending_ && kernel_.retired()) SignalEach(FindOffspring(kernel_.child().pid(), epoch_), SIGKILL);
+  return Conclude();
+}
+
+void Run::Begin() {
+  for (OutputPipe& pipe : kernel_.pipes()) pipe.Claim();
+  const std::int64_t count = kernel_.CountRun();
+  const std::string order = Serialize(json::object{
+      {"op", "execute"}, {"code", request_.code}, {"env", ToJson(request_.environment)}, {"count", count}});
+  epoch_ = Epoch::Now();
+  kernel_.meter().Begin();
+  kernel_.control().Send(order);
+  began_ = Clock::now();
+  if (request_.timeout.count() > 0) timeout_at_ = began_ + request_.timeout;
+  outbox_.Add({{"event", "started"}, {"count", count}});
+}
+
+void Run::Step() {
+  outbox_.SendWhatFits();
+  const bool reading = outbox_.backlog() < kBacklogThatPauses || interrupted_;
+  const pollfd unused = Readable(-1);
+  std::array fds{reading ? Readable(kernel_.pipes()[0].fd()) : unused,
+                 reading ? Readable(kernel_.pipes()[1].fd()) : unused,
+                 reading && fault_.empty() ? kernel_.control().Interest() : unused,
+                 Readable(kernel_.child().ended_fd()),
+                 abandoned_ ? unused : Readable(channel_.closed_fd()),
+                 outbox_.backlog() > 0 ? Readable(channel_.credit_fd()) : unused};
+  Poll(fds, NextDeadline());
+  const auto& [out, err, control, ended, closed, credit] = fds;
+  if ((out.revents | err.revents | control.revents) != 0) ReadPipes();
+  if (control.revents != 0) ReadControl();
+  if (finished_) return;
+  if (ended.revents != 0) {
+    CollectRemains();
+    return;
+  }
+  coalescer_.EmitWhatIsDue(Clock::now());
+  KeepDeadlines();
+}
+
+Clock::time_point Run::NextDeadline() const {
+  return std::min({coalescer_.due(), timeout_at_, interrupt_at_, kill_at_});
+}
+
+void Run::KeepDeadlines() {
+  const auto now = Clock::now();
+  abandoned_ = channel_.closed();
+  if (now >= timeout_at_) {
+    timeout_at_ = kNever;
+    timed_out_ = !killed_;
+  }
+  if ((abandoned_ || timed_out_) && !interrupted_) interrupt_at_ = began_ + kEarliestInterrupt;
+  if (now >= interrupt_at_) Interrupt();
+  if (now < kill_at_) return;
+  if (!interrupted_) fault_ = "it closed its connection to the agent";
+  Kill();
+}
+
+void Run::Interrupt() {
+  interrupted_ = true;
+  interrupt_at_ = kNever;
+  kill_at_ = std::min(kill_at_, Clock::now() + kInterruptGrace);
+  auto offspring = FindOffspring(kernel_.child().pid(), epoch_);
+  // The kernel first, so that it does not take its children's end for success and go on.
+  kernel_.child().Signal(SIGINT);
+  if (offspring.empty()) return;
+  SignalEach(offspring, SIGINT);
+  loop_.After(kInterruptGrace, [offspring = std::move(offspring)] { SignalEach(offspring, SIGKILL); });
+}
+
+void Run::Kill() {
+  killed_ = true;
+  kill_at_ = kNever;
+  const auto offspring = FindOffspring(kernel_.child().pid(), epoch_);
+  kernel_.child().Signal(SIGKILL);
+  SignalEach(offspring, SIGKILL);
+}
+
+void Run::Fault(const std::string& what) {
+  fault_ = ValidUtf8(what);
+  Kill();
+}
+
+void Run::ReadPipes() {
+  for (const Stream stream : {Stream::kStdout, Stream::kStderr}) {
+    OutputPipe& pipe = kernel_.pipes()[static_cast<std::size_t>(stream)];
+    for (int reads = 0; reads < OutputPipe::kReadsToEmpty; ++reads) {
+      const std::string_view bytes = pipe.Read(buffer_.space());
+      coalescer_.Add(stream, bytes, Clock::now());
+      if (bytes.size() < OutputPipe::kReadSize) break;
+    }
+  }
+}
+
+bool Run::ReadControl() {
+  LineSocket& control = kernel_.control();
+  const bool read = control.Transfer();
+  try {
+    while (!finished_) {
+      const auto line = control.NextLine();
+      if (!line) break;
+      Handle(*line);
+    }
+  } catch (const Error& error) {
+    Fault(error.what());
+    return false;
+  }
+  // Most likely it is dying, and its own ending says more than ours would.
+  if (control.ended() && !killed_) kill_at_ = std::min(kill_at_, Clock::now() + kInterruptGrace);
+  return read;
+}
+
+void Run::Handle(const std::string& line) {
+  if (LooksLikeResult(line)) {
+    Forward(line);
+    return;
+  }
+  const json::object message = ParseObject(line, "a line that it sent");
+  const Fields fields(message);
+  const std::string event = fields.String("event");
+  if (event == "result") {
+    Forward(line);
+  } else if (event == "error") {
+    HandleError(fields);
+  } else if (event == "done") {
+    finished_ = !killed_;
+  } else {
+    throw Error(Code::kInternal, "it sent the unknown event " + Quoted(event));
+  }
+}
+
+void Run::HandleError(const Fields& error) {
+  const std::string name = error.String("name");
+  const std::string traceback = error.String("traceback");
+  if (timed_out_ && name == "KeyboardInterrupt") {
+    // Short enough to leave `done` room for its other fields.
+    const std::string_view start = std::string_view(traceback).substr(0, wire::kWindow);
+    traceback_ = start.substr(0, WholeCharacters(start));
+    return;
+  }
+  Forward(Serialize(
+      json::object{{"event", "error"}, {"name", name}, {"value", error.String("value")}, {"traceback", traceback}}));
+}
+
+void Run::Forward(std::string_view message) {
+  if (message.size() > LineSocket::kLongestLine) throw Error(Code::kTooLarge, "it sent a message of more than 16 MiB");
+  coalescer_.Flush();
+  if (outbox_.backlog() < kLargestBacklog) outbox_.Add(FrameType::kMessage, message);
+}
+
+void Run::CollectRemains() {
+  ReadPipes();
+  // A child of the kernel's may still hold the socket and be writing to it.
+  for (int reads = 0; reads < kMostFinalControlReads && fault_.empty() && !finished_ && ReadControl();) ++reads;
+  // One that finished the run and then ended is reported at the next.
+  if (!finished_) ending_ = kernel_.child().ending();
+}
+
+const char* Run::Outcome() const {
+  if (ending_ && kernel_.retired()) return "restarted";
+  if (timed_out_) return "timeout";
+  return ending_ ? "died" : "finished";
+}
+
+json::object Run::Conclude() {
+  json::object done{{"event", "done"}, {"outcome", Outcome()}, {"kernel_lost", ending_.has_value()}};
+  done["usage"] = kernel_.meter().Finish(ending_);
+  if (ending_) ending_->AddTo(done);
+  if (!fault_.empty()) done["fault"] = fault_;
+  if (traceback_) done["traceback"] = *traceback_;
+  if (limit_.truncated()) {
+    json::object truncated{{"bytes", limit_.total()}};
+    if (const auto path = output_file_.path()) truncated["path"] = *path;
+    done["truncated"] = std::move(truncated);
+  }
+  return done;
+}
+
+}  // namespace cloche::agent

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "agent/core/outbox.hpp"
+#include "agent/run/kernel.hpp"
+#include "agent/run/offspring.hpp"
+#include "agent/run/output_limit.hpp"
+
+namespace cloche::agent {
+
+struct RunRequest {
+  std::string code;
+  StringMap environment;
+  // Zero for none.
+  std::chrono::milliseconds timeout{};
+  std::size_t output_bytes = 0;
+};
+
+// One execution in a ready kernel. It never waits for the client, so its deadlines hold whether or not anyone reads.
+class Run {
+ public:
+  Run(Loop& loop, const Channel& channel, Outbox& outbox, Kernel& kernel, OutputFile& output_file, RunRequest request);
+
+  // Returns the `done` event, without the changed files, once the kernel is idle or has ended.
+  json::object Execute();
+  // Set if the kernel has ended.
+  [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
+
+ private:
+  void Begin();
+  void Step();
+  [[nodiscard]] Clock::time_point NextDeadline() const;
+  void KeepDeadlines();
+  void Interrupt();
+  void Kill();
+  void Fault(const std::string& what);
+  void ReadPipes();
+  bool ReadControl();
+  void Handle(const std::string& line);
+  void HandleError(const Fields& error);
+  void Forward(std::string_view message);
+  void CollectRemains();
+  [[nodiscard]] const char* Outcome() const;
+  json::object Conclude();
+
+  Loop& loop_;
+  const Channel& channel_;
+  Outbox& outbox_;
+  Kernel& kernel_;
+  OutputFile& output_file_;
+  RunRequest request_;
+  OutputLimit limit_;
+  Coalescer coalescer_;
+  ReadBuffer buffer_{OutputPipe::kReadSize};
+
+  Epoch epoch_;
+  Clock::time_point began_;
+  Clock::time_point timeout_at_ = kNever;
+  Clock::time_point interrupt_at_ = kNever;
+  Clock::time_point kill_at_ = kNever;
+  bool abandoned_ = false;
+  bool timed_out_ = false;
+  bool interrupted_ = false;
+  bool killed_ = false;
+  bool finished_ = false;
+  std::optional<Ending> ending_;
+  std::string fault_;
+  std::optional<std::string> traceback_;
+};
+
+}  // namespace cloche::agent

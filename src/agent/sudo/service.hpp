@@ -1,0 +1,26 @@
+#pragma once
+
+#include "agent/core/quota.hpp"
+#include "agent/sudo/protocol.hpp"
+#include "agent/system/guest.hpp"
+
+namespace cloche::agent::sudo {
+
+// Runs commands for `sudo` clients. Anything in the sandbox can connect, so all that arrives is hostile.
+class Service {
+ public:
+  explicit Service(Guest& guest);
+
+ private:
+  void Accept();
+  // Returns the command's wait status.
+  int Serve(int connection);
+  [[nodiscard]] std::optional<Launch> LaunchFor(const Request& request, uid_t caller) const;
+
+  Guest& guest_;
+  Fd listener_;
+  // A connection keeps its share until its command has ended.
+  Quota quota_{32, "sudo commands running"};
+};
+
+}  // namespace cloche::agent::sudo

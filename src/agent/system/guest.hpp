@@ -1,0 +1,19 @@
+#pragma once
+
+#include "agent/system/settings.hpp"
+#include "agent/system/spawner.hpp"
+
+namespace cloche::agent {
+
+// What every part that starts processes needs.
+struct Guest {
+  Guest(StringMap image_environment, std::vector<int> work_cgroups)
+      : settings(std::move(image_environment)), spawner(reaper, std::move(work_cgroups)) {}
+
+  Loop loop;
+  Reaper reaper{loop};
+  Settings settings;
+  Spawner spawner;
+};
+
+}  // namespace cloche::agent

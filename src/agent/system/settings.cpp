@@ -1,0 +1,71 @@
+#include "agent/system/settings.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace cloche::agent {
+
+StringMap ParseEnvironment(std::string_view text) {
+  StringMap environment;
+  for (const std::string_view line : Split(text, '\n')) {
+    const std::size_t sign = line.find('=');
+    if (line.starts_with('#') || sign == 0 || sign == std::string_view::npos) continue;
+    environment[std::string(line.substr(0, sign))] = line.substr(sign + 1);
+  }
+  return environment;
+}
+
+StringMap EnvironmentIn(const Fields& request) {
+  StringMap environment = request.Map("env");
+  for (const auto& [name, value] : environment) {
+    if (name.empty() || name.contains('=') || name.contains('\0')) {
+      throw Error(Code::kInvalidArgument, Quoted(name) + " is not a valid name for an environment variable");
+    }
+    if (value.contains('\0')) {
+      throw Error(Code::kInvalidArgument, "the environment variable " + Quoted(name) + " holds a NUL character");
+    }
+  }
+  return environment;
+}
+
+void Overlay(StringMap& environment, const StringMap& stronger) {
+  for (const auto& [name, value] : stronger) environment[name] = value;
+}
+
+void Settings::Configure(StringMap environment, bool root_allowed) {
+  const std::scoped_lock lock(mutex_);
+  environment_ = std::move(environment);
+  root_allowed_ = root_allowed;
+  configured_ = true;
+}
+
+bool Settings::configured() const {
+  const std::scoped_lock lock(mutex_);
+  return configured_;
+}
+
+bool Settings::root_allowed() const {
+  const std::scoped_lock lock(mutex_);
+  return root_allowed_;
+}
+
+StringMap Settings::EnvironmentFor(const User& user) const {
+  StringMap environment = image_environment_;
+  environment.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+  Overlay(environment, {{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}});
+  const std::scoped_lock lock(mutex_);
+  Overlay(environment, environment_);
+  return environment;
+}
+
+User Settings::Admit(std::string_view name, const Accounts& accounts) const {
+  auto user = accounts.Find(name);
+  if (!user) throw Error(Code::kUnauthenticated, "the sandbox has no user named " + Quoted(name));
+  if ((name != kDefaultUser || user->uid == 0) && !root_allowed()) {
+    throw Error(Code::kPermissionDenied,
+                "this sandbox does not allow the user " + Quoted(name) + ": " + std::string(kHowToAllowRoot));
+  }
+  return std::move(*user);
+}
+
+}  // namespace cloche::agent
