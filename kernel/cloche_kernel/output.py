@@ -80,8 +80,9 @@ class _TextStream(io.TextIOWrapper):
     mode = "w"
 
     def __init__(self, pipe: _Pipe) -> None:
+        self._pipe = pipe
         super().__init__(pipe, encoding="utf-8", errors="backslashreplace", write_through=True)
 
     def detach(self) -> BinaryIO:
         """Hands out the buffer but stays usable, for later cells and for handlers that hold this stream."""
-        return self.buffer
+        return self._pipe

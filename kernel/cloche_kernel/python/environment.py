@@ -28,6 +28,7 @@ class Environment:
     def __init__(self, entry: str) -> None:
         self._entry = entry
         self._at_start = dict(os.environ)
+        self._chart_settings = _chart_settings(self._at_start)
         self._user_site = site.getusersitepackages()
         # Python leaves out a user site that does not exist yet, and would miss the first package installed there.
         if site.ENABLE_USER_SITE and self._user_site not in sys.path:
@@ -45,7 +46,9 @@ class Environment:
         added_folders = [folder for folder in new_folders if folder not in old_folders]
         # The zygote never saw this sandbox's files.
         unseen_folders = [*new_folders, self._user_site] if forked else added_folders
-        if any(map(_changes_start_up, unseen_folders)) or (forked and _has_matplotlibrc(variables)):
+        if any(map(_changes_start_up, unseen_folders)):
+            return False
+        if forked and _chart_settings(variables) != self._chart_settings:
             return False
 
         restore({name: variables.get(name) for name in changed})
@@ -110,7 +113,22 @@ def _changes_start_up(folder: str) -> bool:
     return False
 
 
-def _has_matplotlibrc(variables: Mapping[str, str]) -> bool:
+def _chart_settings(variables: Mapping[str, str]) -> list[bytes | None]:
+    """The files that matplotlib reads on import."""
     settings = variables.get("XDG_CONFIG_HOME") or f"{variables.get('HOME')}/.config"
     folder = variables.get("MPLCONFIGDIR") or f"{settings}/matplotlib"
-    return any(os.access(path, os.F_OK) for path in ("matplotlibrc", f"{folder}/matplotlibrc", f"{folder}/stylelib"))
+    return [_start_of(path) for path in ("matplotlibrc", f"{folder}/matplotlibrc", f"{folder}/stylelib")]
+
+
+def _start_of(path: str) -> bytes | None:
+    """None if there is no such file, and nothing for one that cannot be read."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return None
+    try:
+        return os.read(descriptor, 1 << 16)
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
-from cloche_kernel.channel import Channel, Message
+from cloche_kernel.channel import Channel
 from cloche_kernel.output import Output
 from cloche_kernel.python import environment, tracebacks
 from cloche_kernel.python.cells import FILENAME_PREFIX, CellCompiler
@@ -21,7 +21,7 @@ from cloche_kernel.scripts.script import Script
 
 # A new fork that is left alone for this long is waiting in a pool, and has time to rehearse.
 _IDLE_MS = 30
-_REHEARSAL = """
+FIRST_CELL = """
 import numpy, pandas, matplotlib.pyplot
 int(pandas.DataFrame({"a": [1, 2], "b": [0.5, 1.5]})["a"].sum())
 """
@@ -49,7 +49,7 @@ class Kernel:
         self._channel.send_ready()
         if forked and not self._channel.wait_for_request(_IDLE_MS):
             # Copies the pages that a first cell writes to, before anyone is waiting for it.
-            self.rehearse(_REHEARSAL)
+            self.rehearse(FIRST_CELL)
         while True:
             try:
                 self._answer_next_request(forked)
@@ -80,9 +80,9 @@ class Kernel:
         self._channel.wait_for_request()
         self._interrupts.busy = True
         match self._channel.receive():
-            case {"op": "execute"} as request:
+            case {"op": "execute", "code": source, "env": variables, "count": count}:
                 self._channel.begin_run()
-                self._execute(request)
+                self._execute(source, variables, count)
             case {"op": "configure", "env": variables, "cwd": cwd}:
                 self._configure(variables, cwd, forked)
             case None:
@@ -101,14 +101,14 @@ class Kernel:
         self._interrupts.end_run()
         self._channel.send_ready()
 
-    def _execute(self, request: Message) -> None:
-        source, attempt = request["code"], self._interrupts.attempt
-        self._shell.execution_count = request["count"]
+    def _execute(self, source: str, variables: dict[str, str], count: int) -> None:
+        attempt = self._interrupts.attempt
+        self._shell.execution_count = count
         previous_variables: dict[str, str | None] = {}
 
         def run() -> None:
-            environment.override(request.get("env") or {}, previous_variables)
-            self._run_cell(source, f"{FILENAME_PREFIX}{request['count']}>")
+            environment.override(variables, previous_variables)
+            self._run_cell(source, f"{FILENAME_PREFIX}{count}>")
 
         try:
             if (failure := attempt(run)) is None:
@@ -141,7 +141,7 @@ class Kernel:
             self._evaluate(step)
         if cell.value is not None and (value := self._evaluate(cell.value)) is not None:
             self._remember_as_underscore(value)
-            self._shell.show_value(value, main=True)
+            self._shell.show_value(value)
 
     def _evaluate(self, code: CodeType) -> object:
         value = eval(code, self._shell.user_ns)

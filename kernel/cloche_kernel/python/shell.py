@@ -1,5 +1,8 @@
 """IPython's shell, which supplies the magics, display() and the formatters."""
 
+# Most of the inherited methods have no types.
+# mypy: allow-untyped-calls
+
 import builtins
 import os
 import sys
@@ -10,6 +13,7 @@ from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.history import HistoryManager
 from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
 
 from cloche_kernel.output import Output
 from cloche_kernel.python import tracebacks
@@ -28,11 +32,11 @@ class _Publisher(DisplayPublisher):
 
 
 class _ValueHook(DisplayHook):
-    """Receives the values of cells that IPython runs itself, such as those of `%run notebook.ipynb`."""
+    """Receives the values of cells that IPython runs itself, such as those of `%%capture`."""
 
     def __call__(self, result: object = None) -> None:
-        assert isinstance(self.shell, Shell)
-        self.shell.show_value(result, main=False)
+        if result is not None:
+            display(result)
 
 
 class Shell(InteractiveShell):
@@ -43,13 +47,14 @@ class Shell(InteractiveShell):
         # An exception that a magic caught and showed. It becomes the run's error.
         self.shown_error: BaseException | None = None
         self.last_traceback: traceback.TracebackException | None = None
-        super().__init__(display_pub_class=_Publisher, displayhook_class=_ValueHook, colors="nocolor")
+        super().__init__(display_pub_class=_Publisher, displayhook_class=_ValueHook)
+        self.colors = "nocolor"
         self.db = {}
         self.set_hook("show_in_pager", _print_page)
 
-    def show_value(self, value: object, *, main: bool) -> None:
-        if value is not None and (formats := self.display_formatter.format(value)[0]):
-            self.output.send_result(formats, main=main)
+    def show_value(self, value: object) -> None:
+        if formats := self.display_formatter.format(value)[0]:
+            self.output.send_result(formats, main=True)
 
     def init_ipython_dir(self, ipython_dir: object) -> None:
         """Nothing is kept on disk."""
@@ -76,7 +81,7 @@ class Shell(InteractiveShell):
 
     def init_display_formatter(self) -> None:
         self.display_formatter = ResultFormatter(parent=self)
-        self.configurables.append(self.display_formatter)
+        self.configurables.append(self.display_formatter)  # type: ignore[arg-type]
 
     def system(self, cmd: str) -> None:
         status = run_command("/bin/bash", self.var_expand(cmd, depth=1))

@@ -9,9 +9,10 @@ import time
 import warnings
 
 from cloche_kernel.python import environment, thread_counts
-from cloche_kernel.python.kernel import Kernel
+from cloche_kernel.python.kernel import FIRST_CELL, Kernel
 
 _CONFINEMENT_LIBRARY = "/opt/cloche/libconfine.so"
+_RUNS_UNTIL_SETTLED = 20
 
 # What to run if the template has the module. Each cell fills the lazy imports and caches of a common first step.
 _WARM_UPS: list[tuple[str, str]] = [
@@ -44,6 +45,9 @@ def warm_up(kernel: Kernel) -> None:
     for module, cell in _WARM_UPS:
         if importlib.util.find_spec(module) and (failure := kernel.rehearse(cell)) is not None:
             print(f"zygote: warming up {module} failed: {failure!r}", file=sys.stderr)
+    # The interpreter rewrites bytecode during its first few runs, and each fork would copy the pages for that.
+    for _ in range(_RUNS_UNTIL_SETTLED):
+        kernel.rehearse(FIRST_CELL)
     with warnings.catch_warnings(action="ignore"):
         thread_counts.prepare_zygote()
     environment.restore(variables)
@@ -73,7 +77,8 @@ def _become_individual() -> None:
     """Replaces what a fresh interpreter would have drawn or looked up itself. `random` reseeds on its own."""
     modules = sys.modules
     if numpy_random := modules.get("numpy.random"):
-        numpy_random.seed()
+        # Without an argument it takes a path that copies a megabyte of the zygote's memory.
+        numpy_random.seed(modules["numpy"].frombuffer(os.urandom(64), "uint32"))
     if process := modules.get("multiprocessing.process"):
         process.current_process().authkey = os.urandom(32)
     if tempfile := modules.get("tempfile"):

@@ -36,7 +36,7 @@ class Budget:
         if len(values) <= allowed:
             return values
         self.exceeded = True
-        return values[numpy.linspace(0, len(values) - 1, allowed).astype(int)]
+        return values.take(numpy.linspace(0, len(values) - 1, allowed, dtype=numpy.int64), axis=0)
 
 
 def wedges(axes: Axes) -> list[Element]:
@@ -86,17 +86,19 @@ def boxes(axes: Axes, x: AxisReader, y: AxisReader, budget: Budget) -> tuple[lis
         # From here on the first coordinate is the position and the second the value.
         order = slice(None, None, -1 if horizontal else 1)
         segments = numpy.array(strokes)[:, :, order]
-        outliers = numpy.concatenate([numpy.empty((0, 2)), *dots])[:, order]
+        markers = [line[:, order] for line in dots if len(line)]
         elements = []
         for outline in budget.first(outlines):
-            if box := _read_box(outline[:, order], segments, outliers, categories):
+            if box := _read_box(outline[:, order], segments, markers, categories):
                 elements.append(box | {"outliers": budget.sample(box["outliers"], shares=len(outlines)).tolist()})
         if elements:
             return elements, horizontal
     return [], False
 
 
-def _read_box(outline: Points, segments: Points, dots: Points, categories: AxisReader) -> dict[str, Any] | None:
+def _read_box(
+    outline: Points, segments: Points, markers: list[Points], categories: AxisReader
+) -> dict[str, Any] | None:
     (left, bottom), (right, top) = outline.min(axis=0), outline.max(axis=0)
     # These two corners are the quartiles even where a notch reaches beyond them.
     if len(outline) > 6:
@@ -111,7 +113,8 @@ def _read_box(outline: Points, segments: Points, dots: Points, categories: AxisR
     # The caps are drawn first, then the median, then perhaps the mean.
     levels = crossbars[:, 0, 1]
     has_caps = len(levels) >= 3 and (levels[0], levels[1]) == (low, high)
-    values = dots[numpy.isclose(dots[:, 0], position), 1]
+    # The mean's marker, if there is one, is drawn before the outliers.
+    values = next((line[:, 1] for line in reversed(markers) if abs(line[0, 0] - position) < 1e-9), numpy.empty(0))
     return {
         "label": categories.name_at(position),
         "min": low,
@@ -132,7 +135,7 @@ def series(axes: Axes) -> tuple[list[Series], list[Series]]:
     markers: list[Series] = []
     for group in axes.collections:
         if isinstance(group, PathCollection) and group.get_offset_transform() is axes.transData:
-            offsets = numpy.ma.filled(numpy.ma.asarray(group.get_offsets(), dtype=float), numpy.nan)
+            offsets: Points = numpy.ma.filled(numpy.ma.asarray(group.get_offsets(), dtype=float), numpy.nan)
             if len(offsets):
                 markers.append((_own_label(group) or f"Group {len(markers)}", offsets))
     for line in axes.lines:
@@ -172,7 +175,7 @@ def _legend_name(axes: Axes, colour: Any) -> str:
     if (legend := axes.get_legend()) is None:
         return ""
     for handle, text in zip(legend.legend_handles, legend.get_texts(), strict=False):
-        shown = handle.get_color() if isinstance(handle, Line2D) else getattr(handle, "get_facecolor", tuple)()
+        shown: Any = handle.get_color() if isinstance(handle, Line2D) else getattr(handle, "get_facecolor", tuple)()
         if (isinstance(shown, str) or len(shown) in (3, 4)) and to_rgba(shown)[:3] == to_rgba(colour)[:3]:
             return text.get_text()
     return ""

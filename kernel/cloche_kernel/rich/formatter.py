@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from IPython.core.formatters import DisplayFormatter, PlainTextFormatter, catch_format_error
+from IPython.core.interactiveshell import InteractiveShell
 from IPython.lib import pretty
 
 from cloche_kernel.patching import when_imported
@@ -36,7 +37,7 @@ class _BoundedText(io.StringIO):
 class _TextFormatter(PlainTextFormatter):
     """Stops at the limit. IPython bounds each list, which leaves a list of lists to take minutes."""
 
-    @catch_format_error
+    @catch_format_error  # type: ignore[untyped-decorator]
     def __call__(self, value: object) -> str:
         if not self.pprint:
             return repr(value)
@@ -79,7 +80,7 @@ class ResultFormatter(DisplayFormatter):
             # Asking twelve formatters would double the cost of a trivial cell.
             if type(obj) in _TEXT_ONLY_TYPES and not include and not exclude:
                 return {"text/plain": self._text(obj) or object.__repr__(obj)}, {}
-            formats, metadata = super().format(obj, include, exclude)
+            formats, metadata = super().format(obj, include, exclude)  # type: ignore[no-untyped-call]
             if formats or not self._displays_itself(obj):
                 formats = {"text/plain": object.__repr__(obj)} | self._extra_formats(obj) | formats
         finally:
@@ -97,7 +98,7 @@ class ResultFormatter(DisplayFormatter):
                 if isinstance(value, kind):
                     formats |= describe(value)
             except Exception:
-                self.parent.showtraceback()
+                InteractiveShell.instance().showtraceback()
         return formats
 
     def _adapt_pandas(self, pandas: Any) -> None:

@@ -65,10 +65,22 @@ class _SecondLook:
         return machinery.PathFinder.find_spec(name, folders, target)
 
 
+class _OwnTestModule:
+    """A test.py in the workspace goes before Python's own test suite, which no library imports."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> machinery.ModuleSpec | None:
+        if name != "test":
+            return None
+        return machinery.PathFinder.find_spec(name, [entry for entry in sys.path if not is_installed(f"{entry}/")])
+
+
 class WorkspaceModules:
     def __init__(self) -> None:
         self._entries: list[str] = []
         sys.path_hooks.insert(0, _path_hook)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _OwnTestModule())
         sys.meta_path.append(_SecondLook())
 
         @wraps_function(importlib, "reload")
