@@ -71,7 +71,7 @@ function startCell(code, filename) {
   const body = new vm.Script(cell.body, { filename, lineOffset: -1 });
   for (const name of cell.names) {
     if (Object.getOwnPropertyDescriptor(globalThis, name)?.configurable !== false) {
-      const value = Object.getOwnPropertyDescriptor(globalThis, name)?.value;
+      const value = Reflect.get(globalThis, name);
       Object.defineProperty(globalThis, name, { value, writable: true, enumerable: true, configurable: true });
     }
   }

@@ -35,31 +35,37 @@ class Environment:
             system_sites = [sys.path.index(folder) for folder in site.getsitepackages() if folder in sys.path]
             sys.path.insert(min(system_sites, default=len(sys.path)), self._user_site)
 
-    def adopt(self, variables: Mapping[str, str], *, forked: bool) -> bool:
-        """Returns false, with nothing changed, if only a new interpreter can honour these variables."""
-        changed = {name for name, _ in variables.items() ^ self._at_start.items()}
-        if any(_is_read_at_start(name, variables.get(name)) for name in changed):
+    def can_adopt(self, variables: Mapping[str, str], *, forked: bool) -> bool:
+        """False if only a new interpreter can honour these variables, or the files in this sandbox."""
+        if any(_is_read_at_start(name, variables.get(name)) for name in self._changed_in(variables)):
             return False
-        old_folders, new_folders = _python_path(self._at_start), _python_path(variables)
-        if not set(old_folders) <= set(new_folders):
-            return False
-        added_folders = [folder for folder in new_folders if folder not in old_folders]
+        old_folders, folders = set(_python_path(self._at_start)), set(_python_path(variables))
         # The zygote never saw this sandbox's files.
-        unseen_folders = [*new_folders, self._user_site] if forked else added_folders
-        if any(map(_changes_start_up, unseen_folders)):
+        unseen_folders = folders | {self._user_site} if forked else folders - old_folders
+        if not old_folders <= folders or any(map(_changes_start_up, unseen_folders)):
             return False
-        if forked and _chart_settings(variables) != self._chart_settings:
-            return False
+        return not forked or _chart_settings(variables) == self._chart_settings
 
+    def adopt(self, variables: Mapping[str, str]) -> None:
+        changed = self._changed_in(variables)
         restore({name: variables.get(name) for name in changed})
-        sys.path[:0] = added_folders
-        for folder in unseen_folders:
+        folders = _python_path(variables)
+        sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
+        for folder in (*folders, self._user_site):
             sys.path_importer_cache.pop(folder, None)
         if "PYTHONDONTWRITEBYTECODE" in changed:
             sys.dont_write_bytecode = bool(variables.get("PYTHONDONTWRITEBYTECODE"))
         thread_counts.adopt(variables)
         self._at_start = dict(variables)
-        return True
+
+    def rehearse(self) -> None:
+        """Takes the path of a real adoption. The one that follows it before any cell leaves no trace of this."""
+        variables = self._at_start | thread_counts.USUAL
+        if self.can_adopt(variables, forked=True):
+            self.adopt(variables)
+
+    def _changed_in(self, variables: Mapping[str, str]) -> set[str]:
+        return {name for name, _ in variables.items() ^ self._at_start.items()}
 
     def start_cold(self, variables: Mapping[str, str]) -> NoReturn:
         os.execve(sys.executable, [sys.executable, "-P", self._entry], variables)

@@ -48,7 +48,8 @@ class Kernel:
         self._script.start_in(os.getcwd())
         self._channel.send_ready()
         if forked and not self._channel.wait_for_request(_IDLE_MS):
-            # Copies the pages that a first cell writes to, before anyone is waiting for it.
+            # Copies the pages that the first requests write to, before anyone is waiting for it.
+            self._environment.rehearse()
             self.rehearse(FIRST_CELL)
         while True:
             try:
@@ -91,9 +92,10 @@ class Kernel:
     def _configure(self, variables: dict[str, str], cwd: str, forked: bool) -> None:
         try:
             os.chdir(cwd)
-            if not self._environment.adopt(variables, forked=forked):
+            if not self._environment.can_adopt(variables, forked=forked):
                 self._channel.pass_to_next_program()
                 self._environment.start_cold(variables)
+            self._environment.adopt(variables)
         except (OSError, ValueError) as error:
             self._channel.send_refusal(f"The Python kernel cannot start in {cwd}: {error}")
             os._exit(1)

@@ -7,6 +7,7 @@ from typing import Any
 
 # What most sandboxes ask for. Any other count starts OpenBLAS's threads at once instead of at their first use.
 _USUAL_THREADS = 2
+USUAL = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "PYTHON_CPU_COUNT"), str(_USUAL_THREADS))
 
 # While the zygote imports, so that no library starts a thread.
 SINGLE_THREADED = {
