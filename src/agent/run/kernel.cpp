@@ -17,7 +17,7 @@ Kernel::Kernel(Loop& loop, std::shared_ptr<Child> child, KernelEnds ends, bool f
     : child_(std::move(child)),
       pipes_{OutputPipe(loop, std::move(ends.out)), OutputPipe(loop, std::move(ends.err))},
       control_(std::move(ends.control)),
-      meter_(child_->pid()),
+
       forked_(forked) {}
 
 Kernel::~Kernel() { child_->Signal(SIGKILL); }
@@ -52,6 +52,8 @@ void Kernel::AwaitReady(const Channel& channel) {
     if (ended) ThrowStartFailure("it ended");
     if (Clock::now() >= deadline) ThrowStartFailure("it was not ready in time");
   }
+  // Not earlier: a forked kernel's /proc files are closed to the agent until it has finished confining itself.
+  if (!meter_) meter_.emplace(child_->pid());
   std::string().swap(last_words_);
   for (OutputPipe& pipe : pipes_) pipe.Release();
 }

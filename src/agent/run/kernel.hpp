@@ -40,7 +40,7 @@ class Kernel {
   // Standard output, then standard error.
   std::array<OutputPipe, 2>& pipes() { return pipes_; }
   LineSocket& control() { return control_; }
-  UsageMeter& meter() { return meter_; }
+  UsageMeter& meter() { return meter_.value(); }
   [[nodiscard]] std::int64_t runs() const { return runs_; }
   std::int64_t CountRun() { return ++runs_; }
 
@@ -52,7 +52,7 @@ class Kernel {
   std::shared_ptr<Child> child_;
   std::array<OutputPipe, 2> pipes_;
   LineSocket control_;
-  UsageMeter meter_;
+  std::optional<UsageMeter> meter_;
   bool forked_;
   bool ready_ = false;
   bool configured_ = false;

@@ -16,9 +16,11 @@ bool HasHungUp(int socket) { return Poll({.fd = socket, .events = POLLRDHUP}, Cl
 
 // Forked kernels are all alike, so it does not matter which call asked for the one that comes.
 std::shared_ptr<Kernel> KernelSource::Fork(Channel& channel) {
-  // One may have come too late for an earlier call.
+  const bool alone = callers_++ == 0;
+  const std::shared_ptr<void> leave(this, [](KernelSource* source) { --source->callers_; });
   bool arrived = false;
-  if (auto kernel = Admit(arrived)) return kernel;
+  // One that no other call is waiting for came too late for an earlier one.
+  if (auto kernel = alone ? Admit(arrived) : nullptr) return kernel;
   channel.Send({{"event", "fork_kernel"}});
   const json::object answer = channel.ReceiveMessage();
   if (!Fields(answer).Bool("forked")) return nullptr;

@@ -22,6 +22,7 @@ class KernelSource {
   Guest& guest_;
   int door_;
   std::string program_;
+  std::atomic<int> callers_ = 0;
 };
 
 }  // namespace cloche::agent

@@ -67,7 +67,8 @@ void Run::Begin() {
 
 void Run::Step() {
   outbox_.SendWhatFits();
-  const bool reading = outbox_.backlog() < kBacklogThatPauses || interrupted_;
+  // At the timeout it is read first, since it may have finished long ago.
+  const bool reading = outbox_.backlog() < kBacklogThatPauses || interrupted_ || Clock::now() >= timeout_at_;
   const pollfd unused = Readable(-1);
   std::array fds{reading ? Readable(kernel_.pipes()[0].fd()) : unused,
                  reading ? Readable(kernel_.pipes()[1].fd()) : unused,
@@ -85,7 +86,7 @@ void Run::Step() {
     return;
   }
   coalescer_.EmitWhatIsDue(Clock::now());
-  KeepDeadlines();
+  if (reading || Clock::now() < timeout_at_) KeepDeadlines();
 }
 
 Clock::time_point Run::NextDeadline() const {

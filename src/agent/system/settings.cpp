@@ -5,6 +5,18 @@
 
 namespace cloche::agent {
 
+namespace {
+
+// The image sends the caches and settings of `user` to these directories. What root wrote there, `user` could not
+// change. Python's user base and the search paths stay, so that everyone can use what `user` installed.
+bool IsForDefaultUserOnly(const StringMap::value_type& variable) {
+  const auto& [name, value] = variable;
+  if (name.ends_with("PATH") || name == "PYTHONUSERBASE" || name == "R_LIBS_USER") return false;
+  return value.starts_with("/var/cache/user") || value.starts_with("/var/local/user");
+}
+
+}  // namespace
+
 StringMap ParseEnvironment(std::string_view text) {
   StringMap environment;
   for (const std::string_view line : Split(text, '\n')) {
@@ -51,6 +63,7 @@ bool Settings::root_allowed() const {
 
 StringMap Settings::EnvironmentFor(const User& user) const {
   StringMap environment = image_environment_;
+  if (user.name != kDefaultUser) std::erase_if(environment, IsForDefaultUserOnly);
   environment.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
   Overlay(environment, {{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}});
   const std::scoped_lock lock(mutex_);
