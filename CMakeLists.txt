@@ -19,6 +19,7 @@ endif()
 # GCC reports bounds and null faults that are not there in inlined library code, hence the exceptions.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-restrict -fstack-protector-strong
                     -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -D_GLIBCXX_ASSERTIONS)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)
 add_link_options(-Wl,--gc-sections -Wl,-z,relro,-z,now)
 include_directories(src)
 

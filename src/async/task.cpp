@@ -59,6 +59,15 @@ void Signal::Notify() {
   waiters_.clear();
 }
 
+Task<Turnstile::Pass> Turnstile::Enter() {
+  const std::size_t place = arrived_++;
+  while (place >= left_ + width_) co_await moved_.Wait();
+  co_return Pass(this, [](Turnstile* turnstile) {
+    ++turnstile->left_;
+    turnstile->moved_.Notify();
+  });
+}
+
 struct Worker::Thread {
   asio::thread_pool pool{1};
 };

@@ -38,6 +38,24 @@ class Signal {
   std::vector<std::weak_ptr<Waiter>> waiters_;
 };
 
+// Lets a number of coroutines through at a time, in the order that they came.
+class Turnstile {
+ public:
+  using Pass = std::unique_ptr<Turnstile, void (*)(Turnstile*)>;
+
+  explicit Turnstile(std::size_t width) : width_(width) {}
+  // The next one goes through when the pass is dropped.
+  Task<Pass> Enter();
+  // Those inside and those waiting.
+  [[nodiscard]] std::size_t crowd() const { return arrived_ - left_; }
+
+ private:
+  std::size_t width_;
+  std::size_t arrived_ = 0;
+  std::size_t left_ = 0;
+  Signal moved_;
+};
+
 // One thread for blocking work, done in the order given.
 class Worker {
  public:

@@ -33,5 +33,7 @@ std::string ValidUtf8(std::string_view bytes);
 std::size_t WholeCharacters(std::string_view bytes);
 // Someone else's text for a message or a log: quoted, valid, short and without control characters.
 std::string Quoted(std::string_view text);
+// As one word of a shell command; a plain word is left alone.
+std::string ShellQuoted(std::string_view text);
 
 }  // namespace cloche

@@ -1,3 +1,4 @@
+#include "base/text.hpp"
 #include "cli/client.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -9,12 +10,6 @@ struct Arguments {
   ServerFinder server;
   bool json = false;
 };
-
-std::string ShellQuoted(std::string_view text) {
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return quoted + "'";
-}
 
 // The server names its real domain in each reply. This one only keeps an SDK from falling back to E2B's cloud.
 std::string DomainOf(const std::string& url) {

@@ -142,7 +142,8 @@ std::string CompileFilter() {
   for (const std::string_view names : kAllowed) rules.Add(SCMP_ACT_ALLOW, names);
   rules.Add(SCMP_ACT_ERRNO(EPERM), kForbidden);
   rules.Add(SCMP_ACT_ALLOW, "clone", {Bits(0, kNamespaceFlags, 0)});
-  for (const scmp_datum_t persona : {scmp_datum_t{0}, kLow32}) rules.Add(SCMP_ACT_ALLOW, "personality", {Is(0, persona)});
+  for (const scmp_datum_t persona : {scmp_datum_t{0}, kLow32})
+    rules.Add(SCMP_ACT_ALLOW, "personality", {Is(0, persona)});
   // It would flush every file system of the host. Nothing in a sandbox needs it, so it succeeds without running.
   rules.Add(SCMP_ACT_ERRNO(0), "sync");
   AddSocketRules(rules);

@@ -1,1 +1,1 @@
-cloche_library(policy wire PkgConfig::TOML)
+cloche_library(policy wire spdlog::spdlog PkgConfig::TOML)

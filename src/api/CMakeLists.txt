@@ -1,0 +1,1 @@
+cloche_library(api sandbox http crypto)

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <span>
+
+#include "http/exchange.hpp"
+#include "sandbox/manager.hpp"
+
+// What the routes share.
+namespace cloche::api {
+
+inline constexpr std::size_t kLargestControlBody = 1 << 20;
+inline constexpr std::size_t kLargestGuestMessage = 8 << 20;
+
+struct Service {
+  const policy::Config& config;
+  sandbox::Manager& sandboxes;
+  std::string api_key;
+  // A sandbox's ports are PORT-ID.DOMAIN. It may end in a port number.
+  std::string domain;
+};
+
+struct Call {
+  Service& service;
+  http::Exchange& exchange;
+  const http::Request& request;
+  // The sandbox that the request is addressed to or names, if any.
+  sandbox::SandboxPtr sandbox;
+  // The path segment that matched `*`.
+  std::string argument;
+};
+
+struct Route {
+  std::string_view method;
+  // `*` matches any segment, and `ID` the id of a live sandbox.
+  std::string_view pattern;
+  Task<> (*handle)(Call& call);
+};
+
+// Null if no pattern matches. Throws for the wrong method, and for an ID that is no sandbox's.
+const Route* Match(std::span<const Route> routes, Call& call);
+
+// An error whose HTTP status is not the usual one for its code.
+class StatusError : public Error {
+ public:
+  StatusError(int status, const std::string& message, Code code = Code::kInvalidArgument)
+      : Error(code, message), status_(status) {}
+  [[nodiscard]] int status() const { return status_; }
+
+ private:
+  int status_;
+};
+
+int StatusOf(const Error& error);
+
+// An empty body is an empty object.
+Task<json::object> ReadJson(Call& call, std::size_t limit);
+Task<> ReplyJson(Call& call, int status, std::string body, http::Pairs headers = {});
+Task<> ReplyJson(Call& call, int status, const json::object& body);
+Task<> ReplyEmpty(Call& call, int status);
+// Starts a streamed reply.
+Task<> BeginStream(Call& call, const char* content_type);
+
+// Opens a call to the sandbox, which is cancelled if the client goes away.
+Task<sandbox::ChannelPtr> OpenInGuest(Call& call, json::object request);
+Task<json::object> AskGuest(Call& call, json::object request);
+
+// Nothing if absent; throws an Error that names the parameter if it is no number in range.
+std::optional<std::int64_t> QueryNumber(const Call& call, std::string_view name, std::int64_t least, std::int64_t most);
+void AllowOnlyQuery(const Call& call, std::initializer_list<std::string_view> names);
+bool HeaderIs(const Call& call, std::string_view name, std::string_view secret);
+
+// These refuse what an operating system could not take, or what is past the limits in docs/api.md.
+std::string CheckedText(std::string text, std::string_view name);
+StringMap ReadStringMap(const Fields& fields, std::string_view name);
+StringMap ReadEnvironment(const Fields& fields, std::string_view name);
+
+template <typename T>
+json::value OrNull(const std::optional<T>& value) {
+  return value ? json::value(*value) : json::value();
+}
+
+}  // namespace cloche::api

@@ -1,0 +1,73 @@
+#include "api/e2b/describe.hpp"
+
+#include <cmath>
+
+namespace cloche::api {
+namespace {
+
+// The lowest version for which the SDKs use every feature.
+constexpr const char* kEnvdVersion = "0.6.4";
+
+std::int64_t CpuCount(const sandbox::Record& record) { return std::llround(std::ceil(record.options.cpus)); }
+
+json::object Identity(const sandbox::Record& record) {
+  return {{"sandboxID", record.id},
+          {"templateID", record.template_id},
+          {"alias", record.template_id},
+          {"clientID", "cloche"},
+          {"envdVersion", kEnvdVersion},
+          {"cpuCount", CpuCount(record)},
+          {"memoryMB", record.options.memory_mb}};
+}
+
+}  // namespace
+
+json::object DescribeConnection(const sandbox::Record& record, const std::string& domain) {
+  json::object object = Identity(record);
+  object["envdAccessToken"] = record.access_token;
+  object["trafficAccessToken"] = record.traffic_token;
+  object["domain"] = domain;
+  return object;
+}
+
+json::object DescribeListed(const sandbox::Record& record) {
+  json::object object = Identity(record);
+  object["startedAt"] = FormatTime(record.started_at);
+  object["endAt"] = FormatTime(record.end_at);
+  object["diskSizeMB"] = record.options.disk_mb;
+  object["state"] = record.paused_at ? "paused" : "running";
+  object["metadata"] = ToJson(record.metadata);
+  object["volumeMounts"] = json::array();
+  object["pausedRetentionSeconds"] = record.retention ? json::value(record.retention->count()) : json::value();
+  const std::optional<Time> expiry = record.Expiry();
+  object["expiresAt"] = record.paused_at && expiry ? json::value(FormatTime(*expiry)) : json::value();
+  return object;
+}
+
+json::object DescribeDetail(const sandbox::Record& record, const std::string& domain) {
+  json::object network{{"allowPublicTraffic", record.options.public_ports}};
+  if (!record.deny_out.empty()) network["denyOut"] = ToJson(record.deny_out);
+  if (!record.masked_host.empty()) network["maskRequestHost"] = record.masked_host;
+  json::object object = DescribeListed(record);
+  object["envdAccessToken"] = record.access_token;
+  object["domain"] = domain;
+  object["allowInternetAccess"] = false;
+  object["network"] = std::move(network);
+  object["lifecycle"] =
+      json::object{{"onTimeout", record.auto_pause ? "pause" : "kill"}, {"autoResume", record.auto_resume}};
+  return object;
+}
+
+json::object DescribeSample(const sandbox::Record& record, const sandbox::Sample& sample) {
+  return {{"timestamp", FormatTime(sample.at)},
+          {"timestampUnix", std::chrono::floor<std::chrono::seconds>(sample.at).time_since_epoch().count()},
+          {"cpuCount", CpuCount(record)},
+          {"cpuUsedPct", sample.cpu_percent},
+          {"memUsed", sample.usage.memory_bytes},
+          {"memTotal", record.options.memory_mb << 20},
+          {"memCache", sample.usage.cache_bytes},
+          {"diskUsed", sample.usage.disk_used_bytes},
+          {"diskTotal", sample.usage.disk_total_bytes}};
+}
+
+}  // namespace cloche::api

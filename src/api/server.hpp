@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/fd.hpp"
+#include "policy/config.hpp"
+
+namespace cloche::http {
+class Tls;
+}
+
+namespace cloche::api {
+
+struct ServerSettings {
+  const policy::Config& config;
+  std::string api_key;
+  std::string domain;
+  std::shared_ptr<http::Tls> tls;
+};
+
+// The server process, whose root folder holds the records. It ends the process when the launcher has gone.
+void RunServer(const ServerSettings& settings, Fd launcher_socket, Fd listener);
+
+}  // namespace cloche::api

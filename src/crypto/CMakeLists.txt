@@ -1,0 +1,1 @@
+cloche_library(crypto base OpenSSL::Crypto)

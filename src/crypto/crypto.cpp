@@ -1,0 +1,67 @@
+#include "crypto/crypto.hpp"
+
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace cloche::crypto {
+namespace {
+
+const unsigned char* In(std::string_view bytes) { return reinterpret_cast<const unsigned char*>(bytes.data()); }
+unsigned char* Out(std::string& bytes) { return reinterpret_cast<unsigned char*>(bytes.data()); }
+
+void Need(const void* result) {
+  if (result == nullptr) throw Error(Code::kInternal, "OpenSSL could not compute a hash");
+}
+
+}  // namespace
+
+std::string Sha256(std::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  Need(SHA256(In(bytes), bytes.size(), Out(digest)));
+  return digest;
+}
+
+std::string HmacSha256(std::string_view key, std::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  Need(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), In(bytes), bytes.size(), Out(digest), nullptr));
+  return digest;
+}
+
+bool SameSecret(std::string_view one, std::string_view other) {
+  return one.size() == other.size() && CRYPTO_memcmp(one.data(), other.data(), one.size()) == 0;
+}
+
+std::string Base64(std::string_view bytes) {
+  std::string text(((bytes.size() + 2) / 3 * 4) + 1, '\0');
+  text.resize(EVP_EncodeBlock(Out(text), In(bytes), static_cast<int>(bytes.size())));
+  return text;
+}
+
+std::string Base64Url(std::string_view bytes) {
+  std::string text = Base64(bytes);
+  std::erase(text, '=');
+  std::ranges::replace(text, '+', '-');
+  std::ranges::replace(text, '/', '_');
+  return text;
+}
+
+std::optional<std::string> FromBase64(std::string_view text) {
+  std::string standard(text.substr(0, text.find_last_not_of('=') + 1));
+  if (standard.size() % 4 == 1 || standard.find_first_of("= \t\r\n") != std::string::npos) return std::nullopt;
+  std::ranges::replace(standard, '-', '+');
+  std::ranges::replace(standard, '_', '/');
+  const std::size_t size = standard.size() * 3 / 4;
+  standard.resize((standard.size() + 3) / 4 * 4, '=');
+  std::string bytes(standard.size() / 4 * 3, '\0');
+  if (EVP_DecodeBlock(Out(bytes), In(standard), static_cast<int>(standard.size())) < 0) return std::nullopt;
+  bytes.resize(size);
+  return bytes;
+}
+
+}  // namespace cloche::crypto

@@ -1,0 +1,1 @@
+cloche_library(launcher wire confine filter spdlog::spdlog)

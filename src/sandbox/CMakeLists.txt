@@ -1,0 +1,1 @@
+cloche_library(sandbox async wire policy storage)

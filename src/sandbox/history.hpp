@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.hpp"
+#include "wire/launch.hpp"
+
+// What the server remembers of a sandbox's past.
+namespace cloche::sandbox {
+
+struct ChangedFile {
+  std::string path;
+  std::int64_t size = 0;
+};
+
+struct Truncation {
+  std::int64_t bytes = 0;
+  std::optional<std::string> path;
+};
+
+struct RunUsage {
+  double wall_ms = 0;
+  double cpu_ms = 0;
+  std::int64_t peak_memory_bytes = 0;
+};
+
+struct RunSummary {
+  std::string context_id;
+  std::int64_t count = 0;
+  Time started_at;
+  std::optional<std::string> error;
+  std::vector<ChangedFile> files;
+  std::int64_t files_omitted = 0;
+  std::optional<Truncation> truncated;
+  // Why the variables were lost, if they were.
+  std::optional<std::string> state_lost;
+  std::optional<RunUsage> usage;
+};
+
+struct Sample {
+  Time at;
+  // Of the sandbox's own CPUs, since the sample before.
+  double cpu_percent = 0;
+  wire::Usage usage;
+};
+
+}  // namespace cloche::sandbox

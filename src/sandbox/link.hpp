@@ -1,0 +1,110 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "async/socket.hpp"
+#include "base/error.hpp"
+#include "wire/frame.hpp"
+#include "wire/json.hpp"
+
+// The server's end of an agent's stream. Whatever the agent sends is hostile: it can cost no more memory than its
+// credit, and a breach of the protocol ends its own sandbox.
+namespace cloche::sandbox {
+
+class Gone : public Error {
+ public:
+  Gone() : Error(Code::kNotFound, "The sandbox was not found") {}
+};
+
+class Channel;
+using ChannelPtr = std::shared_ptr<Channel>;
+
+class Link : public std::enable_shared_from_this<Link> {
+ public:
+  // `taking_over` from a server that may have died in the middle of a frame. Large messages are parsed on `parser`.
+  static std::shared_ptr<Link> Attach(const Executor& executor, Worker& parser, Fd stream, bool taking_over);
+  Link(const Executor& executor, Worker& parser, Fd stream);
+
+  Task<ChannelPtr> Open(json::object request);
+  // A call with one reply.
+  Task<json::object> Call(json::object request, Deadline deadline);
+
+  [[nodiscard]] bool alive() const { return alive_; }
+  // Every call on it then throws Gone.
+  void Sever();
+  void OnSevered(std::function<void()> callback) { on_severed_ = std::move(callback); }
+
+ private:
+  friend class Channel;
+
+  static Task<> ReadFrames(std::shared_ptr<Link> self);
+  static Task<> Flush(std::shared_ptr<Link> self);
+  void Deliver(wire::Frame frame);
+  void Write(wire::FrameType type, std::uint32_t channel, std::string_view payload = {});
+  void Queue(std::string_view bytes);
+
+  Executor executor_;
+  Worker& parser_;
+  Socket socket_;
+  wire::FrameReader reader_;
+  // What the socket has not taken yet.
+  std::string unsent_;
+  bool alive_ = true;
+  std::function<void()> on_severed_;
+  std::uint32_t last_channel_ = 0;
+  std::map<std::uint32_t, Channel*> channels_;
+};
+
+struct Item {
+  enum class Kind : std::uint8_t { kMessage, kData, kErrorData, kEnd, kClosed, kLate };
+
+  Kind kind = Kind::kLate;
+  std::string data;
+  json::object message;
+};
+
+// One call to an agent. One Receive and one Send may be pending together.
+class Channel {
+ public:
+  Channel(std::shared_ptr<Link> link, std::uint32_t number);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  // Throws an error that the agent reports.
+  Task<Item> Receive(Deadline deadline = kNever);
+  // Throws for anything but a message.
+  Task<json::object> ReceiveMessage(Deadline deadline = kNever);
+  [[nodiscard]] bool has_more() const { return !inbox_.empty(); }
+
+  Task<> SendMessage(json::object message);
+  Task<> SendData(std::string_view bytes);
+  Task<> SendEnd();
+  // Pending and later calls throw.
+  void Close();
+
+ private:
+  friend class Link;
+
+  void Accept(wire::Frame frame);
+  wire::Frame TakeFrame();
+  Task<> Send(wire::FrameType type, std::string_view payload);
+  Task<> SendText(std::string_view text);
+  Task<json::object> Decode(std::string text);
+  void CheckOpen() const;
+
+  std::shared_ptr<Link> link_;
+  std::uint32_t number_;
+  std::deque<wire::Frame> inbox_;
+  std::string message_so_far_;
+  std::size_t credit_ = wire::kWindow;
+  std::size_t agent_credit_ = wire::kWindow;
+  std::size_t consumed_ = 0;
+  bool closed_here_ = false;
+  bool closed_there_ = false;
+  Signal changed_;
+};
+
+}  // namespace cloche::sandbox

@@ -1,0 +1,70 @@
+#include "sandbox/record.hpp"
+
+#include <cmath>
+
+namespace cloche::sandbox {
+namespace {
+
+std::int64_t Milliseconds(Time time) { return time.time_since_epoch().count(); }
+
+Time TimeAt(std::int64_t milliseconds) { return Time(std::chrono::milliseconds(milliseconds)); }
+
+}  // namespace
+
+std::optional<Time> Record::Expiry() const {
+  if (!paused_at) return end_at;
+  if (!retention) return std::nullopt;
+  return *paused_at + *retention;
+}
+
+std::string Encode(const Record& record) {
+  json::object stored{{"template", record.template_id},
+                      {"access_token", record.access_token},
+                      {"traffic_token", record.traffic_token},
+                      {"profile", record.options.profile},
+                      {"options", ToJson(policy::DescribeOptions(record.options))},
+                      {"metadata", ToJson(record.metadata)},
+                      {"started_at_ms", Milliseconds(record.started_at)},
+                      {"end_at_ms", Milliseconds(record.end_at)},
+                      {"lifetime_s", record.lifetime.count()},
+                      {"auto_pause", record.auto_pause},
+                      {"auto_resume", record.auto_resume},
+                      {"masked_host", record.masked_host},
+                      {"deny_out", ToJson(record.deny_out)},
+                      {"idempotency_key", record.idempotency_key},
+                      {"request_digest", record.request_digest}};
+  if (record.paused_at) stored["paused_at_ms"] = Milliseconds(*record.paused_at);
+  if (record.retention) stored["retention_s"] = record.retention->count();
+  return Serialize(stored);
+}
+
+Record DecodeRecord(const std::string& id, std::string_view text) {
+  const json::object object = ParseObject(text, "the record of sandbox " + id);
+  const Fields stored(object);
+  Record record{.id = id,
+                .template_id = stored.String("template"),
+                .access_token = stored.String("access_token"),
+                .traffic_token = stored.String("traffic_token"),
+                .options = {.profile = stored.String("profile")},
+                .metadata = stored.Map("metadata"),
+                .started_at = TimeAt(stored.Integer("started_at_ms")),
+                .end_at = TimeAt(stored.Integer("end_at_ms")),
+                .lifetime = std::chrono::seconds(stored.Integer("lifetime_s")),
+                .retention = std::nullopt,
+                .auto_pause = stored.Bool("auto_pause"),
+                .auto_resume = stored.Bool("auto_resume"),
+                .masked_host = stored.String("masked_host"),
+                .deny_out = stored.Strings("deny_out"),
+                .idempotency_key = stored.String("idempotency_key"),
+                .request_digest = stored.String("request_digest")};
+  for (const auto& [name, value] : stored.Map("options")) policy::SetOption(record.options, name, value);
+  if (const auto paused = stored.OptionalInteger("paused_at_ms")) record.paused_at = TimeAt(*paused);
+  if (const auto retention = stored.OptionalInteger("retention_s")) record.retention.emplace(*retention);
+  return record;
+}
+
+wire::Limits LimitsOf(const policy::Options& options) {
+  return {std::llround(options.cpus * 1000), options.memory_mb, options.pids, options.disk_mb};
+}
+
+}  // namespace cloche::sandbox

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "base/time.hpp"
+#include "policy/options.hpp"
+#include "wire/launch.hpp"
+
+namespace cloche::sandbox {
+
+inline constexpr std::chrono::seconds kLongestLifetime = std::chrono::hours(24);
+
+// All that the server must know to serve a sandbox, and so all that it stores. The sandbox's environment is not
+// part of it: only the agent has that.
+struct Record {
+  std::string id;
+  std::string template_id;
+  std::string access_token;
+  std::string traffic_token;
+  policy::Options options;
+  StringMap metadata;
+
+  Time started_at;
+  Time end_at;
+  // What it is given again when traffic wakes it.
+  std::chrono::seconds lifetime{};
+  std::optional<Time> paused_at;
+  // How long it is kept while paused; nothing is for ever.
+  std::optional<std::chrono::seconds> retention = std::chrono::days(7);
+  bool auto_pause = false;
+  bool auto_resume = false;
+
+  // The Host header that its ports see, with ${PORT} filled in. Empty for the client's own.
+  std::string masked_host;
+  std::vector<std::string> deny_out;
+
+  std::string idempotency_key;
+  std::string request_digest;
+
+  // When it is next paused or killed, if ever.
+  [[nodiscard]] std::optional<Time> Expiry() const;
+};
+
+std::string Encode(const Record& record);
+Record DecodeRecord(const std::string& id, std::string_view text);
+wire::Limits LimitsOf(const policy::Options& options);
+
+}  // namespace cloche::sandbox

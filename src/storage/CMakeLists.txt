@@ -1,0 +1,1 @@
+cloche_library(storage base SQLite::SQLite3)

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+struct sqlite3;
+
+namespace cloche::storage {
+
+inline constexpr int kRecordsFormat = 1;
+inline constexpr const char* kRecordsFile = "records.db";
+
+// The server's records, in SQLite. Every call blocks, and only one thread may call at a time.
+class Records {
+ public:
+  // Refuses a file of a later format, and leaves it untouched.
+  explicit Records(const std::string& path);
+
+  void PutSandbox(const std::string& id, const std::string& record);
+  void DeleteSandbox(const std::string& id);
+  std::map<std::string, std::string> Sandboxes();
+
+ private:
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
+};
+
+}  // namespace cloche::storage
