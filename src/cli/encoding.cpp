@@ -1,35 +1,19 @@
 #include "cli/encoding.hpp"
 
 #include <curl/curl.h>
-#include <openssl/evp.h>
 
 #include <memory>
 
 #include "base/error.hpp"
+#include "crypto/crypto.hpp"
 
 namespace cloche::cli {
-namespace {
 
-unsigned char* Unsigned(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
-
-}  // namespace
-
-std::string ToBase64(std::string_view bytes) {
-  std::string text(((bytes.size() + 2) / 3 * 4) + 1, '\0');
-  text.resize(EVP_EncodeBlock(Unsigned(text), reinterpret_cast<const unsigned char*>(bytes.data()),
-                              static_cast<int>(bytes.size())));
-  return text;
-}
-
-std::string FromBase64(std::string_view text) {
-  std::string digits(text);
-  std::erase(digits, '\n');
-  std::string bytes(digits.size(), '\0');
-  const int size = EVP_DecodeBlock(Unsigned(bytes), Unsigned(digits), static_cast<int>(digits.size()));
-  const int padding = static_cast<int>(digits.ends_with('=')) + static_cast<int>(digits.ends_with("=="));
-  if (size < padding) throw Error(Code::kInvalidArgument, "the sandbox sent data that is not base64");
-  bytes.resize(size - padding);
-  return bytes;
+std::string DecodeBase64(std::string text) {
+  std::erase(text, '\n');
+  std::optional<std::string> bytes = crypto::FromBase64(text);
+  if (!bytes) throw Error(Code::kInvalidArgument, "the sandbox sent data that is not base64");
+  return std::move(*bytes);
 }
 
 std::string UrlEscaped(std::string_view text) {

@@ -5,9 +5,8 @@
 
 namespace cloche::cli {
 
-std::string ToBase64(std::string_view bytes);
-// Skips line breaks. Throws Error for anything else that is not base64.
-std::string FromBase64(std::string_view text);
+// Skips line breaks, which images from Jupyter kernels have. Throws Error for anything else that is not base64.
+std::string DecodeBase64(std::string text);
 // For one segment or query value of a URL.
 std::string UrlEscaped(std::string_view text);
 

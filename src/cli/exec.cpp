@@ -73,7 +73,8 @@ class Display {
 
   void Save(const std::string& format, const std::string& content) {
     const std::string name = "cell-" + std::to_string(count_) + "-" + std::to_string(++images_) + "." + format;
-    out_->WriteFile(name, false, [&](const auto& append) { append(format == "svg" ? content : FromBase64(content)); });
+    out_->WriteFile(name, false,
+                    [&](const auto& append) { append(format == "svg" ? content : DecodeBase64(content)); });
     Say("saved " + out_->PathOf(name));
   }
 

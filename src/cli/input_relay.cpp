@@ -8,8 +8,8 @@
 #include <csignal>
 
 #include "base/error.hpp"
-#include "cli/encoding.hpp"
 #include "cli/terminal.hpp"
+#include "crypto/crypto.hpp"
 
 namespace cloche::cli {
 
@@ -72,7 +72,7 @@ bool InputRelay::PassInput() {
   }
   json::object request;
   request["input"].emplace_object()[terminal_ ? "pty" : "stdin"] =
-      ToBase64(size > 0 ? std::string_view(space.data(), size) : kEndOfFileKey);
+      crypto::Base64(size > 0 ? std::string_view(space.data(), size) : kEndOfFileKey);
   Ask("SendInput", std::move(request));
   return size > 0;
 }

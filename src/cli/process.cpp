@@ -9,6 +9,7 @@
 #include "cli/input_relay.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/output.hpp"
+#include "crypto/crypto.hpp"
 
 namespace cloche::cli {
 namespace {
@@ -17,16 +18,17 @@ namespace {
 int SignalDescribed(std::string_view status) {
   const std::string description = Lower(Trim(status.substr(status.find(':') + 1)));
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (description == Lower(::strsignal(signal)) || description == "signal " + std::to_string(signal)) return signal;
+    if (description == Lower(::strsignal(signal))) return signal;
   }
   return SIGKILL;
 }
 
 Ending EndingOf(const Fields& end) {
   const std::int64_t code = end.OptionalInteger("exitCode", -1, 255).value_or(0);
-  if (code >= 0) return {.status = static_cast<int>(code)};
-  const std::string status = end.OptionalString("status").value_or("killed");
-  return {.status = StatusOfSignal(SignalDescribed(status)), .killed = end.OptionalString("error").value_or(status)};
+  const std::string status = end.OptionalString("status").value_or("");
+  const std::string error = end.OptionalString("error").value_or(status);
+  if (code < 0) return {.status = StatusOfSignal(SignalDescribed(status)), .cause = error};
+  return {.status = static_cast<int>(code), .cause = error == status ? "" : error};
 }
 
 json::object RequestFor(const Launch& launch) {
@@ -40,16 +42,16 @@ json::object RequestFor(const Launch& launch) {
 }
 
 void PrintData(const Fields& data) {
-  if (const auto text = data.OptionalString("stdout")) Print(FromBase64(*text));
-  if (const auto text = data.OptionalString("pty")) Print(FromBase64(*text));
-  if (const auto text = data.OptionalString("stderr")) PrintError(FromBase64(*text));
+  if (const auto text = data.OptionalString("stdout")) Print(DecodeBase64(*text));
+  if (const auto text = data.OptionalString("pty")) Print(DecodeBase64(*text));
+  if (const auto text = data.OptionalString("stderr")) PrintError(DecodeBase64(*text));
 }
 
 }  // namespace
 
 Ending RunProcess(const Sandbox& sandbox, const Launch& launch) {
   std::vector<std::string> headers = {"Keepalive-Ping-Interval: 50"};
-  if (launch.user) headers.push_back("Authorization: Basic " + ToBase64(*launch.user + ":"));
+  if (launch.user) headers.push_back("Authorization: Basic " + crypto::Base64(*launch.user + ":"));
   if (launch.timeout_ms) headers.push_back("Connect-Timeout-Ms: " + std::to_string(*launch.timeout_ms));
   std::optional<InputRelay> input;
   std::optional<Ending> ending;

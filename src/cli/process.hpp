@@ -25,8 +25,8 @@ struct Launch {
 struct Ending {
   // As a shell reports it.
   int status = 0;
-  // Why, if a signal ended it.
-  std::string killed;
+  // Set if there is more to say than the status: a signal, or a lack of memory.
+  std::string cause;
 };
 
 // Runs a process in the workspace, with its output on ours. Throws Error (kDeadlineExceeded) at the timeout.

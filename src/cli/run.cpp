@@ -35,6 +35,7 @@ struct Plan {
   std::vector<std::string> argv;
   // A place in the sandbox, and the local path that goes there.
   StringMap uploads;
+  double timeout_s = 0;
 };
 
 std::vector<std::string> InterpreterFor(const std::string& file) {
@@ -95,16 +96,6 @@ class Removal {
   bool report_failure_;
 };
 
-// The server's profile has a say in it.
-double RunTimeoutOf(const Sandbox& sandbox) {
-  Client& client = sandbox.client();
-  const Call call = client.Control("GET", "/cloche/v1" + SandboxRoute(sandbox.id()));
-  const json::object detail = ParseObject(client.Send(call).body, "the reply");
-  policy::Options options;
-  policy::SetOption(options, "run_timeout_s", Fields(detail).Object("options").String("run_timeout_s"));
-  return options.run_timeout_s;
-}
-
 // The lifetime is only a backstop, for when this process is killed outright.
 void OutliveRun(const Sandbox& sandbox, double timeout_s) {
   Client& client = sandbox.client();
@@ -112,16 +103,17 @@ void OutliveRun(const Sandbox& sandbox, double timeout_s) {
   client.Send(client.Control("POST", SandboxRoute(sandbox.id()) + "/timeout", {{"timeout", lifetime_s}}));
 }
 
-int RunProgram(const Sandbox& sandbox, const Plan& plan, double timeout_s) {
+int RunProgram(const Sandbox& sandbox, const Plan& plan) {
   try {
-    const Launch launch{.argv = plan.argv, .timeout_ms = std::llround(timeout_s * 1000), .forward_input = true};
+    const Launch launch{.argv = plan.argv, .timeout_ms = std::llround(plan.timeout_s * 1000), .forward_input = true};
     const Ending ending = RunProcess(sandbox, launch);
-    if (!ending.killed.empty()) Say("the program was ended by " + ending.killed);
+    if (!ending.cause.empty()) Say("the program ended with " + ending.cause);
     return ending.status;
   } catch (const Error& error) {
     if (error.code() != Code::kDeadlineExceeded) throw;
     std::ostringstream message;
-    message << "the program was stopped at its time limit of " << timeout_s << " s; --run-timeout-s sets the limit";
+    message << "the program was stopped at its time limit of " << plan.timeout_s
+            << " s; --run-timeout-s sets the limit";
     Say(message.str());
     return kTimedOutStatus;
   }
@@ -136,24 +128,28 @@ int RunAt(Endpoint endpoint, bool temporary, const Arguments& arguments, const P
   const Sandbox sandbox(client, Fields(created));
   const Removal removal(sandbox, !temporary);
   for (const auto& [remote, local] : plan.uploads) UploadTree(sandbox, local, remote);
-  const double timeout_s = RunTimeoutOf(sandbox);
-  if (!arguments.sandbox.lifetime_s) OutliveRun(sandbox, timeout_s);
-  if (!out) return RunProgram(sandbox, plan, timeout_s);
+  if (!arguments.sandbox.lifetime_s) OutliveRun(sandbox, plan.timeout_s);
+  if (!out) return RunProgram(sandbox, plan);
   const RunOutputs outputs(sandbox);
-  const int status = RunProgram(sandbox, plan, timeout_s);
+  const int status = RunProgram(sandbox, plan);
   return outputs.FetchTo(*out) || status != 0 ? status : kOwnFailureStatus;
 }
 
 int Run(const Arguments& arguments) {
-  const Plan plan = MakePlan(arguments);
+  Plan plan = MakePlan(arguments);
   const ConfigFlags& flags = arguments.config;
   if (EnvironmentVariable("CLOCHE_URL")) {
     if (flags.file || flags.image_dir || flags.image) {
       throw UsageError("--config, --image-dir and --image are for a run without a server, but CLOCHE_URL is set");
     }
+    // A server does not tell its clients what its profiles hold.
+    StringMap options = arguments.sandbox.metadata;
+    options.erase(std::string(policy::kOptionPrefix) + "profile");
+    plan.timeout_s = policy::ResolveOptions({}, options).run_timeout_s;
     return RunAt(ServerFinder().Find(), false, arguments, plan);
   }
   policy::Config config = flags.Load();
+  plan.timeout_s = policy::ResolveOptions(config, arguments.sandbox.metadata).run_timeout_s;
   RequireRoot();
   const TemporaryInstance instance(std::move(config));
   return RunAt({.url = instance.url(), .api_key = instance.api_key()}, true, arguments, plan);

@@ -44,20 +44,14 @@ std::string SandboxRoute(const std::string& id) {
 }
 
 Sandbox::Sandbox(Client& client, const Fields& description)
-    : client_(&client),
-      id_(description.String("sandboxID")),
-      access_token_(description.OptionalString("envdAccessToken").value_or("")),
-      traffic_token_(description.OptionalString("trafficAccessToken").value_or("")) {}
+    : client_(&client), id_(description.String("sandboxID")), access_token_(description.String("envdAccessToken")) {}
 
 Sandbox Sandbox::Attach(Client& client, const std::string& id) {
   const json::object detail = ParseObject(client.Send(client.Control("GET", SandboxRoute(id))).body, "the reply");
   if (Fields(detail).String("state") == "paused") {
     throw Error(Code::kFailedPrecondition, "the sandbox is paused; `cloche resume " + id + "` wakes it");
   }
-  // Only connecting gives both tokens. It can only extend the lifetime, so the shortest leaves that alone.
-  const Call connect = client.Control("POST", SandboxRoute(id) + "/connect", {{"timeout", 1}});
-  const json::object description = ParseObject(client.Send(connect).body, "the reply");
-  return {client, Fields(description)};
+  return {client, Fields(detail)};
 }
 
 Sandbox Sandbox::Through(Client& client) const {
@@ -70,8 +64,7 @@ Call Sandbox::CallTo(int port, std::string method, std::string target, const std
   return {.method = std::move(method),
           .target = std::move(target),
           .headers = {"E2b-Sandbox-Id: " + id_, "E2b-Sandbox-Port: " + std::to_string(port),
-                      "X-Access-Token: " + access_token_, "E2B-Traffic-Access-Token: " + traffic_token_,
-                      "Content-Type: " + content_type}};
+                      "X-Access-Token: " + access_token_, "Content-Type: " + content_type}};
 }
 
 Call Sandbox::UnaryCall(const std::string& method, const json::object& request) const {

@@ -20,7 +20,7 @@ class Sandbox {
  public:
   using Listener = std::function<void(const Fields&)>;
 
-  // `description` is the reply to a create or a connect.
+  // `description` is the control plane's, with the access token.
   Sandbox(Client& client, const Fields& description);
   // Throws unless the sandbox is running.
   static Sandbox Attach(Client& client, const std::string& id);
@@ -47,7 +47,6 @@ class Sandbox {
   Client* client_;
   std::string id_;
   std::string access_token_;
-  std::string traffic_token_;
 };
 
 }  // namespace cloche::cli

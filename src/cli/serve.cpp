@@ -7,6 +7,7 @@ namespace cloche::cli {
 namespace {
 
 constexpr std::int64_t kMostSandboxes = 8000;
+constexpr std::int64_t kLargestPool = 1000;
 
 struct Arguments {
   ConfigFlags config;
@@ -50,7 +51,7 @@ void AddServe(Program& program) {
   command.Option("--tls-key", "FILE", arguments->tls_key, "The certificate's PEM key");
   command.Integer("--max-sandboxes", arguments->max_sandboxes, 1, kMostSandboxes,
                   "One more is refused (" + std::to_string(defaults.max_sandboxes) + ")");
-  command.Integer("--pool-size", arguments->pool_size, 0, kMostSandboxes,
+  command.Integer("--pool-size", arguments->pool_size, 0, kLargestPool,
                   "Ready sandboxes to keep; 0 turns the pool off (" + std::to_string(defaults.pool_size) + ")");
   command.OnRun([arguments] {
     const policy::Config config = ConfigOf(*arguments);
