@@ -11,6 +11,8 @@ namespace {
 using wire::FrameType;
 
 constexpr auto kInterruptGrace = std::chrono::seconds(2);
+// Shorter, so that a kernel that is only waiting for a stubborn child can still finish, and keep its variables.
+constexpr auto kOffspringGrace = std::chrono::milliseconds(1500);
 // A kernel ignores an interrupt that comes before it has begun the code.
 constexpr auto kEarliestInterrupt = std::chrono::milliseconds(100);
 // With this much waiting for the client, the kernel is left to wait too.
@@ -116,7 +118,7 @@ void Run::Interrupt() {
   kernel_.child().Signal(SIGINT);
   if (offspring.empty()) return;
   SignalEach(offspring, SIGINT);
-  loop_.After(kInterruptGrace, [offspring = std::move(offspring)] { SignalEach(offspring, SIGKILL); });
+  loop_.After(kOffspringGrace, [offspring = std::move(offspring)] { SignalEach(offspring, SIGKILL); });
 }
 
 void Run::Kill() {
