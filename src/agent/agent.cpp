@@ -32,6 +32,7 @@ std::map<std::string_view, Agent::Call> Agent::MakeCalls() {
   };
   const auto configure = [this](Channel&, const Fields& request) {
     guest_.settings.Configure(EnvironmentIn(request), request.Bool("root"));
+    if (guest_.settings.root_allowed()) sudo_.Open();
     return json::object();
   };
   return {

@@ -12,6 +12,7 @@
 #include "agent/sudo/options.hpp"
 #include "agent/sudo/protocol.hpp"
 #include "agent/sudo/terminal_relay.hpp"
+#include "agent/system/accounts.hpp"
 #include "base/error.hpp"
 #include "base/packet.hpp"
 
@@ -48,7 +49,10 @@ Fd Submit(const Request& request, const TerminalRelay* relay) {
   WriteAll(file.get(), Encode(request));
   Fd agent(Sys("make a socket", [] { return ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0); }));
   const auto* address = reinterpret_cast<const sockaddr*>(&kAddress);
-  Sys("reach the sandbox's agent", [&] { return ::connect(agent.get(), address, sizeof kAddress); });
+  if (::connect(agent.get(), address, sizeof kAddress) != 0) {
+    if (errno != ECONNREFUSED) ThrowErrno("reach the sandbox's agent");
+    throw Error(Code::kPermissionDenied, "this sandbox does not allow root: " + std::string(kHowToAllowRoot));
+  }
   std::array fds{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, file.get()};
   for (int standard = 0; relay != nullptr && standard <= STDERR_FILENO; ++standard) {
     if (::isatty(standard) != 0) fds[standard] = relay->inner();

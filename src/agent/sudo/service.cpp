@@ -93,6 +93,10 @@ Service::Service(Guest& guest)
       })) {
   const auto* address = reinterpret_cast<const sockaddr*>(&kAddress);
   Sys("bind sudo's socket", [&] { return ::bind(listener_.get(), address, sizeof kAddress); });
+}
+
+void Service::Open() {
+  if (open_.exchange(true)) return;
   Sys("listen on sudo's socket", [&] { return ::listen(listener_.get(), kBacklog); });
   guest_.loop.Watch(listener_.get(), [this] { Accept(); });
 }
@@ -101,10 +105,6 @@ void Service::Accept() {
   const auto connection = std::make_shared<const Fd>(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!*connection) return;
   try {
-    // Before anything is read: without root, the guest's bytes reach no parser here.
-    if (!guest_.settings.root_allowed()) {
-      throw Error(Code::kPermissionDenied, "this sandbox does not allow root: " + std::string(kHowToAllowRoot));
-    }
     StartThread([this, connection, share = quota_.Take()] {
       try {
         SendVerdict(connection->get(), Serve(connection->get()));

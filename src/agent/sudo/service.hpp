@@ -11,6 +11,9 @@ class Service {
  public:
   explicit Service(Guest& guest);
 
+  // Until this, connections are refused, so a sandbox without root can send the agent nothing here.
+  void Open();
+
  private:
   void Accept();
   // Returns the command's wait status.
@@ -19,6 +22,7 @@ class Service {
 
   Guest& guest_;
   Fd listener_;
+  std::atomic<bool> open_ = false;
   // A connection keeps its share until its command has ended.
   Quota quota_{32, "sudo commands running"};
 };

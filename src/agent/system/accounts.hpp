@@ -10,6 +10,8 @@
 namespace cloche::agent {
 
 inline constexpr const char* kDefaultUser = "user";
+inline constexpr std::string_view kHowToAllowRoot =
+    R"(the option `root` (metadata "cloche.root": "true") allows it in a new sandbox)";
 
 struct User {
   std::string name;

@@ -8,9 +8,6 @@
 
 namespace cloche::agent {
 
-inline constexpr std::string_view kHowToAllowRoot =
-    R"(the option `root` (metadata "cloche.root": "true") allows it in a new sandbox)";
-
 // Lines of NAME=value. Others are skipped.
 StringMap ParseEnvironment(std::string_view text);
 // The field `env`, refusing what no environment can hold.

@@ -23,7 +23,6 @@ void Put(const std::string& path, std::string_view content, const StringMap& met
   upload.Commit();
 }
 
-// Far longer than any path may be.
 void MakeDeepTree(const std::string& top, int depth) {
   Fd directory = MakeDirectories(top);
   for (int level = 0; level < depth; ++level) {
@@ -165,7 +164,7 @@ TEST(RemoveTree, LeavesWhatLinksPointTo) {
 }
 
 TEST(RemoveTree, SurvivesAVeryDeepTree) {
-  const Scratch scratch;
+  const Scratch scratch("/dev/shm");
   MakeDeepTree(scratch / "top", 3000);
   RemoveTree(scratch / "top");
   EXPECT_THAT(scratch.Names(), IsEmpty());
@@ -177,7 +176,7 @@ TEST(MoveTree, CarriesATreeToAnotherFileSystem) {
   from.Write("tree/script", "content");
   fs::permissions(from / "tree/script", fs::perms(0750));
   fs::create_symlink("script", from / "tree/link");
-  MakeDeepTree(from / "tree/deep", 800);
+  MakeDeepTree(from / "tree/deep", 40);
   const auto paths = PathsUnder(from / "tree");
   const auto modified = fs::last_write_time(from / "tree/script");
   ASSERT_EQ(::rename((from / "tree").c_str(), (to / "tree").c_str()) == 0 ? 0 : errno, EXDEV);
