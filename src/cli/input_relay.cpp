@@ -62,19 +62,17 @@ void InputRelay::Relay() {
 }
 
 bool InputRelay::PassInput() {
-  constexpr std::string_view kEndOfFileKey = "\x04";
   std::array<char, std::size_t{256} * 1024> space;
   const ssize_t size = ::read(STDIN_FILENO, space.data(), space.size());
   if (size < 0 && errno == EAGAIN) return true;
-  if (size <= 0 && !terminal_) {
-    Ask("CloseStdin", {});
+  if (size <= 0) {
+    if (!terminal_) Ask("CloseStdin", {});
     return false;
   }
   json::object request;
-  request["input"].emplace_object()[terminal_ ? "pty" : "stdin"] =
-      crypto::Base64(size > 0 ? std::string_view(space.data(), size) : kEndOfFileKey);
+  request["input"].emplace_object()[terminal_ ? "pty" : "stdin"] = crypto::Base64(std::string_view(space.data(), size));
   Ask("SendInput", std::move(request));
-  return size > 0;
+  return true;
 }
 
 void InputRelay::PassSize() {

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/interrupt.hpp"
@@ -32,12 +34,16 @@ int OpenShell(const Arguments& arguments) {
   Client client(arguments.server.Find());
   const Sandbox sandbox = Sandbox::Attach(client, arguments.id);
   std::optional<std::int64_t> pid;
-  const Launch launch{.argv = {"/bin/bash", "-i", "-l"},
-                      .environment = {{"TERM", "xterm-256color"}},
-                      .user = arguments.user,
-                      .terminal = TerminalSize(),
-                      .forward_input = true,
-                      .on_start = [&pid](std::int64_t started) { pid = started; }};
+  Launch launch{.argv = {"/bin/bash", "-l"},
+                .user = arguments.user,
+                .forward_input = true,
+                .on_start = [&pid](std::int64_t started) { pid = started; }};
+  // A terminal has no end of input to pass on, so piped commands run without one.
+  if (::isatty(STDIN_FILENO) == 1) {
+    launch.argv.emplace_back("-i");
+    launch.environment["TERM"] = "xterm-256color";
+    launch.terminal = TerminalSize();
+  }
   try {
     const RawTerminal raw;
     return RunProcess(sandbox, launch).status;
