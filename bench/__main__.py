@@ -1,6 +1,7 @@
 """Measures Cloche beside a plain ipykernel, bubblewrap + Python and a plain loopback copy, and prints Markdown."""
 
 import argparse
+import signal
 import sys
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwinding stops the servers and removes their files.
 
     def wanted(measure: str) -> bool:
         if measure in options.only:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,7 +11,7 @@ from bench.contender import Contender
 from bench.latency import run_first_cell
 
 MIB = 1 << 20
-SETTLE_LIMIT_S = 20
+SETTLE_LIMIT_S = 10
 
 
 def used_bytes() -> int:
@@ -29,7 +30,10 @@ def settled_used_bytes() -> int:
     while True:
         time.sleep(2)
         earlier, used = used, used_bytes()
-        if abs(used - earlier) < 2 * MIB or time.monotonic() > deadline:
+        if abs(used - earlier) < 2 * MIB:
+            return used
+        if time.monotonic() > deadline:
+            print("The host's memory use does not stand still, so the memory figures are unreliable", file=sys.stderr)
             return used
 
 
