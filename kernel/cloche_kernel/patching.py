@@ -32,11 +32,19 @@ def wraps_function(owner: object, name: str) -> Callable[[Function], Function]:
 def when_imported(name: str, adapt: Callable[[Any], None]) -> None:
     """Calls adapt with the module, now if it is loaded and otherwise right after its import."""
     if name in sys.modules:
-        adapt(sys.modules[name])
+        _try_to_adapt(sys.modules[name], adapt)
         return
     if _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)
     _watcher.waiting.setdefault(name, []).append(adapt)
+
+
+def _try_to_adapt(module: ModuleType, adapt: Callable[[Any], None]) -> None:
+    # The user may have installed any version, and it must still import.
+    try:
+        adapt(module)
+    except Exception as error:
+        print(f"Some of the kernel's features do not work with this {module.__name__}: {error!r}", file=sys.stderr)
 
 
 class _ImportWatcher:
@@ -54,7 +62,7 @@ class _ImportWatcher:
                 execute(module)
                 if module.__name__ == name:
                     for adapt in self.waiting[name]:
-                        adapt(module)
+                        _try_to_adapt(module, adapt)
 
         return spec
 

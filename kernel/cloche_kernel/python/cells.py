@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import inspect
 import linecache
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,9 +16,16 @@ _FUTURE_FLAGS = __future__.annotations.compiler_flag
 @dataclass(frozen=True, slots=True)
 class Cell:
     # A new step begins at each group of imports, so that modules edited up to there can be noticed.
+    # The last step gives the value to show, or None.
     steps: list[CodeType]
-    # The final expression, if its value is to be shown.
-    value: CodeType | None
+
+    @property
+    def awaits(self) -> bool:
+        return any(map(awaits, self.steps))
+
+
+def awaits(step: CodeType) -> bool:
+    return bool(step.co_flags & inspect.CO_COROUTINE)
 
 
 class CellCompiler:
@@ -35,7 +43,9 @@ class CellCompiler:
             self._compile(ast.Module(group, []), filename, "exec")
             for group in _split_at_imports(statements[:-1] if shown else statements)
         ]
-        return Cell(steps, self._compile(ast.Expression(shown.value), filename, "eval") if shown else None)
+        if shown:
+            steps.append(self._compile(ast.Expression(shown.value), filename, "eval"))
+        return Cell(steps)
 
     def _parse(self, source: str, filename: str) -> tuple[str, ast.Module]:
         # Valid Python is left alone: IPython's rewriting is slow, and takes `>>>` in a string for a prompt.

@@ -1,20 +1,19 @@
 """The Python kernel's loop: takes requests from the agent and runs cells in the main thread."""
 
-import inspect
 import linecache
 import os
 import sys
-from types import CodeType
 from typing import NoReturn
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
 from cloche_kernel.channel import Channel
 from cloche_kernel.output import Output
-from cloche_kernel.python import environment, tracebacks
-from cloche_kernel.python.cells import FILENAME_PREFIX, CellCompiler
+from cloche_kernel.python import environment
+from cloche_kernel.python.cells import FILENAME_PREFIX, Cell, CellCompiler, awaits
 from cloche_kernel.python.interrupts import Interrupts
 from cloche_kernel.python.shell import Shell
+from cloche_kernel.python.tracebacks import ErrorReport
 from cloche_kernel.rich.figures import Figures
 from cloche_kernel.rich.images import Images
 from cloche_kernel.scripts.script import Script
@@ -138,16 +137,27 @@ class Kernel:
             events.trigger("pre_run_cell", _execution_info(source))
 
         cell = self._compiler.compile(source, filename)
-        for step in cell.steps:
-            self._script.forget_edited_modules()
-            self._evaluate(step)
-        if cell.value is not None and (value := self._evaluate(cell.value)) is not None:
+        # If one step awaits, all run inside the loop, since an earlier one may create the task that it awaits.
+        value = self._script.await_at_top_level(self._await_steps(cell)) if cell.awaits else self._run_steps(cell)
+        if value is not None:
             self._remember_as_underscore(value)
             self._shell.show_value(value)
 
-    def _evaluate(self, code: CodeType) -> object:
-        value = eval(code, self._shell.user_ns)
-        return self._script.await_at_top_level(value) if code.co_flags & inspect.CO_COROUTINE else value
+    def _run_steps(self, cell: Cell) -> object:
+        value = None
+        for step in cell.steps:
+            self._script.forget_edited_modules()
+            value = eval(step, self._shell.user_ns)
+        return value
+
+    async def _await_steps(self, cell: Cell) -> object:
+        value = None
+        for step in cell.steps:
+            self._script.forget_edited_modules()
+            value = eval(step, self._shell.user_ns)
+            if awaits(step):
+                value = await value
+        return value
 
     def _remember_as_underscore(self, value: object) -> None:
         namespace, hidden = self._shell.user_ns, self._shell.user_ns_hidden
@@ -166,15 +176,11 @@ class Kernel:
             events.trigger("post_run_cell", result)
 
     def _report(self, error: BaseException) -> None:
-        reports = [tracebacks.ErrorReport(type(error).__name__, "", "")]
-
-        # Describing an exception runs its __str__, which may fail or hang like any other code.
-        def describe() -> None:
-            reports.append(tracebacks.describe(error))
-            self._shell.last_traceback = tracebacks.describe_fully(error)
-
-        self._interrupts.attempt(describe)
-        self._channel.send_error(reports[-1].name, reports[-1].value, reports[-1].traceback)
+        reports: list[ErrorReport] = []
+        # Describing an exception runs its __str__, which may hang like any other code.
+        self._interrupts.attempt(lambda: reports.append(ErrorReport(error)))
+        report = self._shell.last_error = reports[0] if reports else None
+        self._channel.send_error(type(error).__name__, *((report.value, report.traceback) if report else ("", "")))
 
 
 def _execution_info(source: str) -> ExecutionInfo:

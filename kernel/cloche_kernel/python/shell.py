@@ -6,7 +6,6 @@
 import builtins
 import os
 import sys
-import traceback
 from typing import Any, NoReturn
 
 from IPython.core.displayhook import DisplayHook
@@ -16,7 +15,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
 from cloche_kernel.output import Output
-from cloche_kernel.python import tracebacks
+from cloche_kernel.python.tracebacks import ErrorReport
 from cloche_kernel.rich.formatter import ResultFormatter
 from cloche_kernel.scripts.commands import run_command
 
@@ -46,7 +45,7 @@ class Shell(InteractiveShell):
         self.output = output
         # An exception that a magic caught and showed. It becomes the run's error.
         self.shown_error: BaseException | None = None
-        self.last_traceback: traceback.TracebackException | None = None
+        self.last_error: ErrorReport | None = None
         super().__init__(display_pub_class=_Publisher, displayhook_class=_ValueHook)
         self.colors = "nocolor"
         self.db = {}
@@ -98,10 +97,9 @@ class Shell(InteractiveShell):
         error = exc_tuple[1] if exc_tuple else sys.exception()
         if error is None:
             # This is `%tb`.
-            lines = self.last_traceback.format() if self.last_traceback else ["There has been no error.\n"]
-            sys.stderr.writelines(lines)
+            sys.stderr.write(self.last_error.full_traceback() if self.last_error else "There has been no error.\n")
         elif self.display_formatter.is_formatting:
-            sys.stderr.write(f"One form of a result was left out.\n{tracebacks.describe(error).traceback}")
+            sys.stderr.write(f"One form of a result was left out.\n{ErrorReport(error).traceback}")
         else:
             self.shown_error = error
 

@@ -3,8 +3,7 @@
 import itertools
 import os
 import sys
-import traceback
-from dataclasses import dataclass
+from traceback import StackSummary, TracebackException
 
 import cloche_kernel
 from cloche_kernel.python.cells import FILENAME_PREFIX
@@ -14,36 +13,35 @@ _KERNEL_FOLDER = os.path.dirname(os.path.dirname(cloche_kernel.__file__)) + "/"
 _MACHINERY = ("IPython", "importlib", "decorator")
 
 
-@dataclass(frozen=True, slots=True)
 class ErrorReport:
-    name: str
-    value: str
-    traceback: str
+    """Holds no frame, so it keeps none of their variables alive."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._summary = TracebackException.from_exception(error, lookup_lines=False, compact=True)
+        # Unlike str(error), the summary survives a broken __str__.
+        self.value = str(self._summary)
+        self.traceback = self._format(_UserFrames)
+
+    def full_traceback(self) -> str:
+        return self._format(StackSummary)
+
+    def _format(self, style: type[StackSummary]) -> str:
+        pending = [self._summary]
+        while pending:
+            link = pending.pop()
+            link.stack = style(link.stack)
+            pending += [other for other in (link.__cause__, link.__context__, *(link.exceptions or [])) if other]
+        return "".join(self._summary.format())
 
 
-def describe(error: BaseException) -> ErrorReport:
-    summary = traceback.TracebackException.from_exception(error, lookup_lines=False, compact=True)
-    pending = [summary]
-    while pending:
-        link = pending.pop()
-        link.stack = _UserFrames(frame for frame in link.stack if not _is_machinery(frame.filename))
-        pending += filter(None, [link.__cause__, link.__context__, *(link.exceptions or [])])
-    # Unlike str(error), the summary survives a broken __str__.
-    return ErrorReport(type(error).__name__, str(summary), "".join(summary.format()))
-
-
-def describe_fully(error: BaseException) -> traceback.TracebackException:
-    """Every frame, without keeping the frames' variables alive."""
-    return traceback.TracebackException.from_exception(error, lookup_lines=False, compact=True)
-
-
-class _UserFrames(traceback.StackSummary):
+class _UserFrames(StackSummary):
     """Prints each run of frames inside libraries as one line."""
 
     def format(self, **_options: object) -> list[str]:
         lines = []
-        for inside_library, group in itertools.groupby(self, lambda frame: bool(_library_of(frame.filename))):
-            frames = traceback.StackSummary(group)
+        shown = [frame for frame in self if not _is_machinery(frame.filename)]
+        for inside_library, group in itertools.groupby(shown, lambda frame: bool(_library_of(frame.filename))):
+            frames = StackSummary(group)
             if inside_library:
                 names = ", ".join(dict.fromkeys(_library_of(frame.filename) for frame in frames))
                 lines.append(f"  [{len(frames)} {'frame' if len(frames) == 1 else 'frames'} in {names}]\n")

@@ -40,8 +40,8 @@ plt.bar(["a", "b"], [1, 2])
 
 
 def warm_up(kernel: Kernel) -> None:
-    variables: dict[str, str | None] = {}
-    environment.override(thread_counts.SINGLE_THREADED, variables)
+    variables = dict(os.environ)
+    os.environ.update(thread_counts.SINGLE_THREADED)
     for module, cell in _WARM_UPS:
         if importlib.util.find_spec(module) and (failure := kernel.rehearse(cell)) is not None:
             print(f"zygote: warming up {module} failed: {failure!r}", file=sys.stderr)
@@ -50,7 +50,8 @@ def warm_up(kernel: Kernel) -> None:
         kernel.rehearse(FIRST_CELL)
     with warnings.catch_warnings(action="ignore"):
         thread_counts.prepare_zygote()
-    environment.restore(variables)
+    # Libraries set variables of their own as they load.
+    environment.restore(dict.fromkeys(os.environ) | variables)
     _close_fonts()
     gc.collect()
     # A collection writes to every object that it visits, which would give each fork its own copy of the heap.

@@ -13,6 +13,8 @@ from cloche_kernel.patching import Function, when_imported, wraps_function
 from cloche_kernel.results import CHART, TRUNCATED, Strict
 from cloche_kernel.rich.formatter import Formats, ResultFormatter
 
+_WINDOW_BACKENDS = ("gtk", "macosx", "qt", "tk", "wx")
+
 
 class Figures:
     def __init__(self, formatter: ResultFormatter) -> None:
@@ -22,7 +24,7 @@ class Figures:
         self._shown: weakref.WeakSet[Any] = weakref.WeakSet()
         # Figures that pyplot made only because none was open.
         self._implicit: weakref.WeakSet[Any] = weakref.WeakSet()
-        when_imported("matplotlib", _default_to_agg)
+        when_imported("matplotlib", _use_no_screen)
         when_imported("matplotlib.figure", self._adapt_figure)
         when_imported("matplotlib.pyplot", self._adapt_pyplot)
 
@@ -42,8 +44,9 @@ class Figures:
                 self._show_if_changed(manager.canvas.figure)
         finally:
             if close:
-                self._last_closed = drawn[-1].canvas.figure if drawn else self._last_closed
+                last = drawn[-1].canvas.figure if drawn else self._last_closed
                 self._pyplot.close("all")
+                self._last_closed = last
 
     def _show_if_changed(self, figure: Any) -> None:
         if figure.stale or figure not in self._shown:
@@ -85,6 +88,12 @@ class Figures:
             # On a screen, a blocking show() returns once the windows are closed.
             self._show_open_figures(show=True, close=block is not False)
 
+        @wraps_function(pyplot, "close")
+        def close(original: Function, *arguments: Any, **options: Any) -> None:
+            # Otherwise savefig would write an older chart in place of the one that the code has just closed.
+            self.forget()
+            original(*arguments, **options)
+
         @wraps_function(pyplot, "gcf")
         def gcf(original: Function) -> Any:
             none_open = not pyplot.get_fignums()
@@ -104,8 +113,12 @@ class Figures:
         return {CHART: Strict(chart)} | ({} if is_whole else {TRUNCATED: {"chart": True}})
 
 
-def _default_to_agg(matplotlib: Any) -> None:
-    """Spares the search for a screen."""
+def _use_no_screen(matplotlib: Any) -> None:
+    @wraps_function(matplotlib, "use")
+    def use(original: Function, backend: str, **options: Any) -> None:
+        original("agg" if str(backend).lower().startswith(_WINDOW_BACKENDS) else backend, **options)
+
+    # Spares the search for a screen.
     if not isinstance(dict.get(matplotlib.rcParams, "backend"), str):
         matplotlib.rcParams["backend"] = "agg"
 

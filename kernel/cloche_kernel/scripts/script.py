@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from cloche_kernel.output import Output
 from cloche_kernel.patching import when_imported
-from cloche_kernel.python import tracebacks
+from cloche_kernel.python.tracebacks import ErrorReport
 from cloche_kernel.scripts import class_sources, commands, renames, spawning
 from cloche_kernel.scripts.event_loop import EventLoop
 from cloche_kernel.scripts.log_setup import LogSetup
@@ -36,6 +36,7 @@ class Script:
         class_sources.install()
         commands.install()
         renames.install()
+        when_imported("multiprocessing", spawning.allow_new_start_method)
         when_imported("multiprocessing.spawn", lambda spawn: spawning.install(spawn, module))
 
     def start_in(self, folder: str) -> None:
@@ -91,7 +92,7 @@ class Script:
             if failure is None:
                 status = 0
             elif not isinstance(failure, SystemExit):
-                sys.stderr.write(tracebacks.describe(failure).traceback)
+                sys.stderr.write(ErrorReport(failure).traceback)
             elif failure.code is None or isinstance(failure.code, int):
                 status = (failure.code or 0) & 0xFF
             else:

@@ -34,6 +34,13 @@ class _Call:
         return self._call
 
 
+def allow_new_start_method(multiprocessing: ModuleType) -> None:
+    # It may be chosen once in a process, and a script that is run again chooses it again.
+    @wraps_function(multiprocessing, "set_start_method")
+    def set_start_method(original: Function, method: str | None, force: bool = False) -> None:
+        original(method, force=True)
+
+
 def install(spawn: ModuleType, cells_module: ModuleType) -> None:
     @wraps_function(spawn, "get_preparation_data")
     def add_definitions(get_preparation_data: Function, name: str) -> object:
