@@ -50,12 +50,16 @@ class NativeSandbox final : public Enclosure {
     constexpr int kStreamBuffer = 1 << 20;
     Fd agent_stream;
     Fd agent_door;
+    Fd agent_checkpoint_door;
+    std::tie(checkpoint_door_, agent_checkpoint_door) = MakeSocketPair(SOCK_SEQPACKET);
     std::tie(stream_, agent_stream) = MakeSocketPair(SOCK_STREAM);
     std::tie(door_, agent_door) = MakeSocketPair(SOCK_SEQPACKET);
     SetOption(stream_, SO_SNDBUFFORCE, kStreamBuffer);
     SetOption(agent_stream, SO_SNDBUFFORCE, kStreamBuffer);
     SetOption(agent_door, SO_PASSCRED, 1);
-    Sys("make the kernel door one-way", [&] { return ::shutdown(door_.get(), SHUT_RD); });
+    for (const Fd* door : {&door_, &checkpoint_door_}) {
+      Sys("make a door one-way", [&] { return ::shutdown(door->get(), SHUT_RD); });
+    }
     const Blueprint plan{shared_.workshop,
                          shared_.zygote_namespace,
                          shared_.launcher,
@@ -66,7 +70,8 @@ class NativeSandbox final : public Enclosure {
                          id_block_,
                          shared_.lease.HostId(id_block_),
                          agent_stream,
-                         agent_door};
+                         agent_door,
+                         agent_checkpoint_door};
     builder_.emplace([&](int&) { return BuildSandbox(plan); });
   }
 
@@ -124,6 +129,7 @@ class NativeSandbox final : public Enclosure {
   std::optional<Job> builder_;
   Fd stream_;
   Fd door_;
+  Fd checkpoint_door_;
   Fd agent_;
   Fd disk_;
 };

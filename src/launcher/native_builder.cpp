@@ -5,7 +5,9 @@
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.hpp"
@@ -39,11 +41,19 @@ void BuildRoot(const Blueprint& plan, const Fd& user_namespace) {
   MakeFolder("/disk/workspace", 0755, plan.host_root_id + confine::kUserId);
   Attach(CopyMount("/image", kReadOnlyFiles, user_namespace.get()), "/lower");
   Mount("overlay", "/root", "overlay", MS_NOSUID | MS_NODEV,
-        "lowerdir=/lower,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,index=off,metacopy=off,volatile");
+        "lowerdir=/lower,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=off,index=off,metacopy=off,volatile");
   Bind("/disk/tmp", "/root/tmp", kNoDevicesOrSetuid);
   Bind("/disk/workspace", UnderRoot(wire::kWorkspace), kNoDevicesOrSetuid);
   Bind("/disk/workspace", UnderRoot(wire::kWorkspaceAlias), kNoDevicesOrSetuid);
   FurnishRoot();
+  const std::string boot_id = ReadFile("/proc/sys/kernel/random/uuid");
+  WriteAll(Open("/disk/boot_id", O_WRONLY | O_CREAT).get(), boot_id);
+  Sys("set the mode of the boot id", [] { return ::chmod("/disk/boot_id", 0444); });
+}
+
+// The mount lasts as long as the descriptor.
+Fd OpenReadOnlyView(const std::string& folder) {
+  return Open(".", O_RDONLY | O_DIRECTORY, 0, CopyMount(folder, kReadOnlyFiles | MOUNT_ATTR_NOEXEC).get());
 }
 
 // Made in the host's user namespace as the sandbox's own id, so that it is counted against nobody else.
@@ -59,6 +69,7 @@ void MountProc() {
   WriteSetting("/root/proc/sys/user/max_inotify_watches", "16384");
   WriteSetting("/root/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
   Bind("/root/proc/sys", "/root/proc/sys", kReadOnlyFiles);
+  Bind("/disk/boot_id", "/root/proc/sys/kernel/random/boot_id", MOUNT_ATTR_RDONLY);
   const auto hide = [](const char* name, const char* cover) {
     const std::string path = std::string("/root/proc/") + name;
     if (::access(path.c_str(), F_OK) == 0) Bind(cover, path, MOUNT_ATTR_RDONLY);
@@ -89,22 +100,20 @@ void FinishInside() {
   SetGuestProcessLimits();
 }
 
-[[noreturn]] void BecomeAgent(const Blueprint& plan, const Fd& inotify, const std::vector<Fd>& work, int report) {
+[[noreturn]] void BecomeAgent(const Blueprint& plan, std::vector<int> kept, int report) {
   try {
     FinishInside();
     const std::string filter = ReadFile(wire::kFilterPath);
     if (const char* step = confine::Enter({.uid = 0, .gid = 0, .filter = filter})) ThrowErrno(step);
     DieWith(plan.launcher.get());
     const int null = Open("/dev/null", O_RDWR).Release();
-    static_assert(wire::kStreamFd == 3 && wire::kKernelDoorFd == 4 && wire::kInotifyFd == 5 &&
-                  wire::kFirstWorkCgroupFd == 6);
-    std::vector kept{null, null, null, plan.stream.get(), plan.kernel_door.get(), inotify.get()};
-    for (const Fd& cgroup : work) kept.push_back(cgroup.get());
+    kept.insert(kept.begin(), {null, null, null});
+    const std::size_t work_cgroups = kept.size() - wire::kFirstWorkCgroupFd;
     kept.push_back(report);
     if (!KeepOnly(kept)) ThrowErrno("close descriptors");
     report = static_cast<int>(kept.size()) - 1;
     Sys("mark the report pipe", [&] { return ::fcntl(report, F_SETFD, FD_CLOEXEC); });
-    Exec({wire::kAgentPath, std::to_string(work.size())}, {});
+    Exec({wire::kAgentPath, std::to_string(work_cgroups)}, {});
   } catch (const std::exception& error) {
     (void)!::write(report, error.what(), std::string_view(error.what()).size());
   }
@@ -117,18 +126,25 @@ std::vector<Fd> BuildSandbox(const Blueprint& plan) {
   plan.cgroups.Create();
   plan.cgroups.SetLimits(plan.limits);
   const std::vector<Fd> work = plan.cgroups.OpenLeaf("work");
+  const std::vector<Fd> memory = plan.cgroups.OpenMemoryControls();
   // From here on, all that is built is charged to the sandbox and ends with it.
   if (!confine::JoinCgroups(NumbersOf(plan.cgroups.OpenLeaf("agent")))) ThrowErrno("join the sandbox's cgroups");
   EnterWorkshop(plan.workshop);
   const Fd user_namespace = MakeSandboxNamespace(plan.zygote_namespace, plan.id_block);
   BuildRoot(plan, user_namespace);
   Fd disk = Open("/disk", O_RDONLY | O_DIRECTORY);
+  const Fd changes = OpenReadOnlyView("/disk/upper");
+  const Fd image = OpenReadOnlyView("/lower");
   const Fd inotify = MakeInotify(plan.host_root_id);
   EnterAsRoot(user_namespace.get());
 
+  // In the order of wire/agent_start.hpp.
+  std::vector given{plan.stream.get(),          plan.kernel_door.get(), inotify.get(),
+                    plan.checkpoint_door.get(), changes.get(),          image.get()};
+  for (const auto* files : {&memory, &work}) std::ranges::copy(NumbersOf(*files), std::back_inserter(given));
   auto [failure, report] = MakePipe();
   Fd agent = Clone(kNamespaces | CLONE_PARENT);
-  if (!agent) BecomeAgent(plan, inotify, work, report.get());
+  if (!agent) BecomeAgent(plan, given, report.get());
   report = Fd();
   if (const std::string said = ReadAll(failure.get()); !said.empty()) throw Error(Code::kInternal, said);
   std::vector<Fd> made;

@@ -20,6 +20,7 @@ struct Blueprint {
   // The agent's ends.
   const Fd& stream;
   const Fd& kernel_door;
+  const Fd& checkpoint_door;
 };
 
 // Runs in a child of the launcher, and leaves the agent running as another. Returns the agent's process and its disk.

@@ -19,7 +19,19 @@ inline constexpr int kKernelDoorFd = 4;
 // A non-blocking inotify instance that counts against this sandbox alone. Those made inside a sandbox count against
 // one small allowance that all sandboxes share, so the agent makes none.
 inline constexpr int kInotifyFd = 5;
+// The checkpoint door, a SOCK_SEQPACKET socket. Each packet is one byte and a read-only descriptor of a checkpoint.
+inline constexpr int kCheckpointDoorFd = 6;
+// Read-only folders: the upper layer of the root's overlay, which holds what was changed, and the image beneath it.
+inline constexpr int kRootChangesFd = 7;
+inline constexpr int kImageFd = 8;
+// The work cgroup's memory.stat, to read. This and the next two are /dev/null where the host lacks them.
+inline constexpr int kMemoryStatFd = 9;
+// Its limit in bytes, to write, so that the agent can lend the headroom that the sandbox as a whole has above it.
+inline constexpr int kMemoryLimitFd = 10;
+// Cgroup v1's limit on memory and swap together, which may never be the lower of the two.
+inline constexpr int kMemoryAndSwapLimitFd = 11;
+inline constexpr long long kMemoryHeadroomBytes = 256 << 20;
 // From here on: confine::Plan::cgroups for every process that the agent starts.
-inline constexpr int kFirstWorkCgroupFd = 6;
+inline constexpr int kFirstWorkCgroupFd = 12;
 
 }  // namespace cloche::wire
