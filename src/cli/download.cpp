@@ -11,7 +11,7 @@ namespace {
 
 // A sandbox could describe a tree without end.
 constexpr std::size_t kDeepest = 100;
-constexpr std::size_t kMostEntries = 1'000'000;
+constexpr std::size_t kMostEntries = 200'000;
 constexpr std::size_t kLongestPath = 4096;
 
 using Kind = RemoteEntry::Kind;
@@ -30,20 +30,25 @@ RemoteEntry EntryOf(const Fields& fields, std::string path) {
 }
 
 void ListInto(std::vector<RemoteEntry>& entries, const Sandbox& sandbox, const RemoteEntry& folder) {
+  if (folder.names.size() >= kDeepest) throw Error(Code::kInvalidArgument, "it is 100 folders deep");
   const json::object reply = sandbox.Unary("filesystem.Filesystem/ListDir", {{"path", folder.path}, {"depth", 1}});
   for (const json::value& item : Fields(reply).Array("entries")) {
     const Fields fields = Fields::Of(item, "entries");
     const std::string name = fields.String("name");
     RemoteEntry entry = EntryOf(fields, folder.path + (folder.path.ends_with('/') ? "" : "/") + name);
+    if (entry.path.size() > kLongestPath) throw Error(Code::kInvalidArgument, "it holds a path of over 4 KiB");
+    if (entries.size() == kMostEntries)
+      throw Error(Code::kTooLarge, "there are over 200,000 files; pack them with tar first");
     entry.names = folder.names;
     entry.names.push_back(name);
-    if (entry.names.size() > kDeepest || entry.path.size() > kLongestPath || entries.size() == kMostEntries) {
-      throw Error(Code::kTooLarge,
-                  "the tree is more than 100 folders deep, has a path over 4 KiB, or has over a million entries; pack "
-                  "it with tar first");
-    }
+    const std::size_t place = entries.size();
     entries.push_back(entry);
-    if (entry.kind == Kind::kFolder && !entry.link) ListInto(entries, sandbox, entry);
+    try {
+      if (entry.kind == Kind::kFolder && !entry.link) ListInto(entries, sandbox, entry);
+    } catch (const Error& error) {
+      if (error.code() == Code::kUnavailable || error.code() == Code::kTooLarge) throw;
+      entries[place].fault = error.what();
+    }
   }
 }
 
@@ -78,6 +83,7 @@ void Downloader::Fetch(const RemoteEntry& file, const LocalFolder& folder, const
 }
 
 void Downloader::FetchEntry(const RemoteEntry& entry, const LocalFolder& root) {
+  if (!entry.fault.empty()) throw Error(Code::kFailedPrecondition, entry.fault);
   if (entry.link || entry.kind == Kind::kOther) {
     Say("skipped " + Quoted(entry.path) + ": only regular files and folders are copied");
     return;

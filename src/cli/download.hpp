@@ -24,6 +24,8 @@ struct RemoteEntry {
   bool executable = false;
   // Differs if the file has been written.
   std::string version;
+  // Why a folder could not be listed.
+  std::string fault;
 };
 
 std::optional<RemoteEntry> StatRemote(const Sandbox& sandbox, const std::string& path);

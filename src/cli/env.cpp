@@ -13,7 +13,7 @@ struct Arguments {
 
 // The server names its real domain in each reply. This one only keeps an SDK from falling back to E2B's cloud.
 std::string DomainOf(const std::string& url) {
-  const std::string authority = AuthorityOf(url);
+  std::string authority = AuthorityOf(url);
   if (!IsLoopback(url)) return authority;
   const std::size_t colon = authority.rfind(':');
   return "localhost" + (colon == std::string::npos || authority.ends_with(']') ? "" : authority.substr(colon));

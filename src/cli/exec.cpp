@@ -82,7 +82,7 @@ class Display {
     const std::string name = error.String("name");
     const std::string value = error.String("value");
     std::string text = error.String("traceback");
-    if (!text.contains(value) || text.empty()) {
+    if (text.empty() || (!text.contains(name + ":") && !text.contains(value))) {
       EndLine(text);
       text += name + ": " + value;
     }

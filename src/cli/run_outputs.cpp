@@ -35,6 +35,7 @@ RunOutputs::RunOutputs(const Sandbox& sandbox) : sandbox_(&sandbox) {
 bool RunOutputs::FetchTo(const LocalFolder& folder) const {
   std::vector<RemoteEntry> entries = ListRemoteTree(*sandbox_, kWorkspace);
   std::erase_if(entries, [this](const RemoteEntry& entry) {
+    if (!entry.fault.empty()) return false;
     const auto earlier = versions_.find(entry.path);
     return (entry.kind == RemoteEntry::Kind::kFolder && !entry.link) ||
            (earlier != versions_.end() && earlier->second == entry.version) ||

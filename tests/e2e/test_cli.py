@@ -164,6 +164,10 @@ def test_exec_status(cloche, box, code, status, message):
     assert message in cloche.failure(status, "exec", box.id, "-c", code)
 
 
+def test_exec_states_an_error_once(cloche, box):
+    assert cloche.failure(1, "exec", box.id, "-c", "def f(:").count("SyntaxError") == 1
+
+
 def test_exec_time_limit(cloche, box):
     assert "RunTimeout" in cloche.failure(1, "exec", box.id, "--run-timeout-s", 0.3, "-c", "while True: pass")
 

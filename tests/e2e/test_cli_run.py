@@ -102,6 +102,15 @@ raise SystemExit(3)
     assert "skipped '/home/user/link'" in messages
 
 
+def test_what_cannot_be_fetched_does_not_cost_the_rest(cloche, tmp_path):
+    (tmp_path / "odd.sh").write_text(
+        "mkdir -m 0 locked; mkdir -p $(printf 'd/%.0s' {1..120}); touch $'\\xff'; echo > z"
+    )
+    messages = cloche.failure(125, "run", "--out", "out", "odd.sh")
+    assert messages.count("could not fetch") == 3
+    assert tree(tmp_path / "out") == {"z": "\n"}
+
+
 def test_a_sparse_file_cannot_fill_the_host(cloche, tmp_path):
     code = "open('small', 'w').write('x'); open('sparse', 'w').truncate(64 << 20)"
     assert "more than the sandbox's disk" in cloche.failure(125, "run", "--disk-mb", 16, "--out", "out", "-c", code)
