@@ -132,11 +132,11 @@ def test_limits_are_on_the_work_and_not_on_the_agent(quiet_server):
 
 def test_no_mount_shows_on_the_host(box, server):
     box.run("pass")
-    devices = [f"/dev/{name} " for name in host.loop_devices(server.data_dir)]
+    devices = {Path(f"/sys/block/{name}/dev").read_text().strip() for name in host.loop_devices(server.data_dir)}
     (agent,) = host.members(host.sandbox_cgroups(server.launcher_pid, box.id), "agent")
 
     def of_the_instance(mounts):
-        return [line for line in mounts if str(server.data_dir) in line or any(device in line for device in devices)]
+        return [line for line in mounts if str(server.data_dir) in line or line.split()[2] in devices]
 
     assert of_the_instance(host.mounts(agent))
     assert not of_the_instance(Path("/proc/self/mountinfo").read_text().splitlines())

@@ -115,6 +115,14 @@ def test_a_paused_sandbox_outlives_its_timeout(api):
     assert box.check("cat /proc/sys/kernel/random/boot_id file") == boot + "kept\n"
 
 
+def test_a_paused_sandbox_is_removed_after_its_retention(api):
+    brief, kept = api.create(pausedRetentionSeconds=1), api.create(pausedRetentionSeconds=None)
+    kept.pause()
+    brief.pause()
+    wait_until(lambda: api.listed() == [kept.id], "the retention ends")
+    assert kept.id not in [item["sandboxID"] for item in api.request("GET", "/sandboxes").json()]
+
+
 def test_auto_pause_waits_for_connect_unless_auto_resume_is_on(api):
     manual = api.create(timeout=1, autoPause=True)
     automatic = api.create(timeout=1, autoPause=True, autoResume={"enabled": True})

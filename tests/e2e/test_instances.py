@@ -60,7 +60,7 @@ def test_the_first_start_generates_a_key_and_keeps_it(start_server):
     [
         ([], "[server]\npool_sise = 1", "pool_sise"),
         ([], "[profiles.small]\nmemory_mb = 1", "memory_mb"),
-        ([], "[server]\nwaive = ['everything']", "everything"),
+        ([], "[server]\nwaive = ['everything']", "waive"),
         (["--profile", "absent"], "", "absent"),
     ],
 )

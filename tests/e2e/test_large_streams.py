@@ -1,7 +1,5 @@
 """Two gigabytes in each direction pass through the server without settling in it, or holding up anyone else."""
 
-import base64
-import json
 import os
 import time
 import zlib
@@ -65,8 +63,9 @@ def test_a_command_that_prints_to_a_slow_reader(lone_server):
 
     with box.open_rpc("process.Process/Start", bash(f"head -c {SIZE} /dev/zero && touch done")) as reply:
         for _, body in read_frames(reply.iter_raw()):
-            event = json.loads(body).get("event", {})
-            size += len(base64.b64decode(event.get("data", {}).get("stdout", "")))
+            # Parsing and decoding would take most of the test's time.
+            encoded = body.partition(b'"stdout":"')[2].partition(b'"')[0]
+            size += len(encoded) // 4 * 3 - encoded[-2:].count(b"=")
             if stalls < 4 and size > stalls * 512 * MIB:
                 stalls += 1
                 time.sleep(0.5)

@@ -39,8 +39,10 @@ def test_signals_reach_only_processes_that_were_started_here(box):
     assert box.run("kept").text == "1"
 
 
-def test_the_end_waits_for_output_of_children(box):
-    assert box.sh("(sleep 0.2; echo late) & echo early").stdout == "early\nlate\n"
+def test_the_end_waits_for_trailing_output_but_not_for_a_background_child(box):
+    assert box.sh("echo early; echo late > >(sleep 0.1; cat)").stdout == "early\nlate\n"
+    assert box.sh("sleep 600 & echo started").stdout == "started\n"
+    assert box.sh("pgrep -x sleep").exit_code == 0
 
 
 def test_orphans_are_reaped(box):

@@ -10,7 +10,7 @@ MIB = 2**20
 
 
 def names(run):
-    return {os.path.relpath(path, "/mnt/data"): size for path, size in run.files.items()}
+    return {path.removeprefix("/home/user/"): size for path, size in run.files.items()}
 
 
 def test_the_order_of_lines(box):

@@ -54,8 +54,9 @@ def test_bad_arguments(sbx):
 
 def test_the_timeout_kills_the_command(sbx):
     with pytest.raises(TimeoutException):
-        sbx.commands.run("sleep 600", timeout=0.3)
+        sbx.commands.run("sleep 600 | sleep 600", timeout=0.3)
     wait_until(lambda: sbx.commands.list() == [], "the command is gone")
+    wait_until(lambda: not sbx.commands.run("pgrep -x sleep || true").stdout, "its children are gone")
 
 
 def test_list_and_kill(sbx):

@@ -9,7 +9,8 @@ from support.server import ROOT
 
 @pytest.mark.parametrize("path", sorted((ROOT / "tests" / "js").glob("*.test.mjs")), ids=lambda path: path.name)
 def test_js_sdk(path, e2b_server, e2b_api):
-    command = ["node", "--test-reporter=tap", path]
+    # After a refused run the SDK leaves a timer, for which Node would wait a minute.
+    command = ["node", "--test", "--test-force-exit", "--test-reporter=tap", path]
     done = subprocess.run(command, env=os.environ | e2b_server.sdk_env, capture_output=True, text=True, timeout=150)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "\nok 1 " in done.stdout

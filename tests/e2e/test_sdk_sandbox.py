@@ -171,6 +171,24 @@ def test_auto_pause_and_auto_resume(sdk):
     assert sbx.run_code("kept").text == "5"
 
 
+def test_paused_retention(sdk):
+    sbx = sdk.create(lifecycle={"paused_retention": 7200})
+    assert sbx.get_info().lifecycle["paused_retention"] == 7200
+    sbx.set_paused_retention(3600)
+    sbx.pause()
+    assert 3500 < (sbx.get_info().paused_expires_at - datetime.now(UTC)).total_seconds() <= 3600
+    sbx.set_paused_retention(None)
+    assert sbx.get_info().paused_expires_at is None
+
+
+def test_rules_that_only_deny_are_accepted(sdk):
+    sbx = sdk.create(network={"deny_out": [e2b.ALL_TRAFFIC]})
+    info = sbx.get_info()
+    assert (info.network["deny_out"], info.allow_internet_access) == ([e2b.ALL_TRAFFIC], False)
+    sbx.update_network({})
+    assert "deny_out" not in sbx.get_info().network
+
+
 def test_signed_urls(sbx):
     with httpx.Client(trust_env=False) as browser:
         uploaded = browser.post(sbx.upload_url("a b.txt", use_signature_expiration=60), files={"file": b"signed"})
@@ -205,7 +223,6 @@ def test_what_is_not_implemented_is_refused_and_harms_nothing(sdk, sbx):
         ("snapshot|template", lambda: sdk.delete_snapshot("team/name:tag")),
         ("memory", lambda: sbx.pause(mode="filesystem")),
         ("network|allowOut", lambda: sbx.update_network({"allow_out": ["allowed.invalid"]})),
-        ("retention", lambda: sbx.set_paused_retention(3600)),
         ("memoryMB", lambda: sbx.connect(on_resume={"memory_mb": 1024})),
         ("allowOut", lambda: sdk.create(network={"allow_out": ["allowed.invalid"]})),
         ("volume", lambda: sdk.create(volume_mounts={"/mnt/volume": "name"})),

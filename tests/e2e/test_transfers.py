@@ -36,7 +36,7 @@ def test_awkward_names_survive_the_round_trip(box, name):
 
 def test_a_name_that_is_not_utf8_does_not_break_a_listing(box):
     run = box.run(r"open(b'bad\xffname', 'w').close()")
-    assert list(run.files) == ["/mnt/data/bad\ufffdname"] or list(run.files) == ["/home/user/bad\ufffdname"]
+    assert list(run.files) == ["/home/user/bad\ufffdname"]
     entries = succeeded(box.rpc("filesystem.Filesystem/ListDir", {"path": "."})).json()["entries"]
     assert [entry["name"] for entry in entries] == ["bad\ufffdname"]
 

@@ -2,7 +2,7 @@
 
 import pytest
 from e2b import SandboxException
-from support.api import as_user, error_message
+from support.api import INTERPRETER, as_user, error_message
 from support.probes import in_command
 
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID and SETUID.
@@ -68,6 +68,14 @@ def test_sudos_common_options(e2b_box):
 
 def test_sudo_works_from_a_cell(e2b_box):
     assert e2b_box.output("import subprocess; subprocess.run(['sudo', 'id', '-u'])") == "0\n"
+
+
+def test_a_context_in_roots_home_runs_as_root_only_where_root_is_allowed(box, e2b_box):
+    def create(sandbox):
+        return sandbox.request(INTERPRETER, "POST", "/contexts", json={"cwd": "/root"})
+
+    assert e2b_box.run("import os; os.getuid()", context_id=create(e2b_box).json()["id"]).text == "0"
+    assert create(box).status_code in (400, 403)
 
 
 def test_sudo_stays_within_the_limits(e2b_api):

@@ -1,7 +1,9 @@
 """Kernels are forked from the zygote, yet behave as fresh ones."""
 
 import pytest
+from support import host
 from support.probes import in_cell, is_forked
+from support.waiting import wait_until
 
 RANDOM_VALUES = """
 import random, secrets, tempfile, uuid, numpy
@@ -33,6 +35,18 @@ def test_a_request_does_not_forfeit_the_warm_start(api, request_fields):
 def test_a_profile_can_turn_warm_starts_off(start_server):
     server = start_server(config="[profiles.default]\nwarm_start = false")
     assert not is_forked(server.api.create())
+
+
+def test_the_pool_refills_in_the_background(start_server):
+    server = start_server("--pool-size", "2")
+
+    def disks():
+        return len(host.loop_devices(server.data_dir))
+
+    wait_until(lambda: disks() == 2, "the pool is full")
+    assert server.api.listed() == []
+    taken = [server.api.create() for _ in range(3)]
+    wait_until(lambda: disks() == len(taken) + 2, "the pool is full again")
 
 
 def test_kernels_are_forked_without_a_pool(start_server):

@@ -9,6 +9,8 @@ SANDBOX_ROUTES = [
     ("POST", "/sandboxes/{id}/connect", {}),
     ("POST", "/v2/sandboxes/{id}/connect", {}),
     ("POST", "/sandboxes/{id}/timeout", {"timeout": 60}),
+    ("PUT", "/sandboxes/{id}/network", {}),
+    ("PUT", "/sandboxes/{id}/paused-retention", {"pausedRetentionSeconds": 3600}),
     ("POST", "/sandboxes/{id}/pause", {}),
     ("GET", "/cloche/v1/sandboxes/{id}/runs", None),
     ("POST", "/cloche/v1/sandboxes/{id}/links", {"port": 8000}),
@@ -18,13 +20,15 @@ SANDBOX_ROUTES = [
 COLLECTION_ROUTES = [
     ("POST", "/sandboxes", {"templateID": "base"}),
     ("POST", "/v2/sandboxes", {"templateID": "base"}),
+    ("GET", "/sandboxes", None),
     ("GET", "/v2/sandboxes", None),
 ]
 
 UNIMPLEMENTED_ROUTES = [
     ("POST", "/sandboxes/{id}/fork", {}),
     ("POST", "/sandboxes/{id}/snapshots", {}),
-    ("PUT", "/sandboxes/{id}/network", {"allowOut": ["allowed.invalid"]}),
+    ("GET", "/sandboxes/{id}/logs", None),
+    ("GET", "/sandboxes/metrics", None),
     ("GET", "/snapshots", None),
     ("POST", "/v3/templates", {"name": "mine"}),
     ("GET", "/templates/aliases/mine", None),
