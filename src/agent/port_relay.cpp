@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "agent/core/threads.hpp"
 #include "agent/system/output_pipe.hpp"
 #include "base/error.hpp"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/core/threads.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 

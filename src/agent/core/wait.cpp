@@ -3,9 +3,6 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <system_error>
-#include <thread>
 
 #include "base/error.hpp"
 
@@ -35,20 +32,6 @@ bool Poll(pollfd fd, Clock::time_point deadline) { return Poll(std::span(&fd, 1)
 
 void MakeNonBlocking(int fd) {
   Sys("make a descriptor non-blocking", [&] { return ::fcntl(fd, F_SETFL, O_NONBLOCK); });
-}
-
-void StartThread(std::function<void()> work) {
-  try {
-    std::thread([work = std::move(work)] {
-      try {
-        work();
-      } catch (const std::exception& error) {
-        (void)std::fprintf(stderr, "agent: %s\n", error.what());
-      }
-    }).detach();
-  } catch (const std::system_error& error) {
-    ThrowErrno("start a thread", error.code().value());
-  }
 }
 
 }  // namespace cloche::agent

@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include <chrono>
-#include <functional>
 #include <span>
 
 #include "base/fd.hpp"
@@ -33,8 +32,5 @@ bool Poll(std::span<pollfd> fds, Clock::time_point deadline = kNever);
 bool Poll(pollfd fd, Clock::time_point deadline = kNever);
 
 void MakeNonBlocking(int fd);
-
-// Runs `work` on a thread of its own, which nothing joins. An exception ends only that thread.
-void StartThread(std::function<void()> work);
 
 }  // namespace cloche::agent

@@ -12,7 +12,7 @@ namespace cloche::agent {
 namespace {
 
 // How long output may trail the exit, as it does from `command > >(tee log)`. A background child delays no longer.
-constexpr auto kTrailingOutput = std::chrono::milliseconds(100);
+constexpr auto kTrailingOutput = std::chrono::milliseconds(500);
 // A terminal hands over its 64 KiB in pieces of 4 KiB.
 constexpr int kFinalReads = 2 * OutputPipe::kReadsToEmpty;
 constexpr std::int64_t kLongestTimeoutMs = 1'000'000'000'000;

@@ -10,8 +10,8 @@
 namespace cloche::agent {
 
 Epoch Epoch::Now() {
-  const Fd load(::open("/proc/loadavg", O_RDONLY | O_CLOEXEC));
-  const std::string text = Reread(load.get());
+  static const Fd kLoadAverage(::open("/proc/loadavg", O_RDONLY | O_CLOEXEC));
+  const std::string text = Reread(kLoadAverage.get());
   const auto last_pid = ParseNumber<pid_t>(Trim(std::string_view(text).substr(text.rfind(' ') + 1)));
   timespec now{};
   ::clock_gettime(CLOCK_BOOTTIME, &now);

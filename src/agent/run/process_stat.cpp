@@ -12,8 +12,14 @@ std::optional<ProcessStat> ParseProcessStat(std::string_view text) {
   const std::size_t name_end = text.rfind(')');
   const auto pid = ParseNumber<pid_t>(text.substr(0, text.find(' ')));
   if (!pid || name_end == std::string_view::npos) return std::nullopt;
-  const auto rest = Split(text.substr(name_end + 1), ' ');
-  if (rest.size() < 20) return std::nullopt;
+  std::array<std::string_view, 20> rest;
+  text.remove_prefix(std::min(name_end + 2, text.size()));
+  for (std::string_view& word : rest) {
+    const std::size_t end = text.find(' ');
+    if (end == std::string_view::npos) return std::nullopt;
+    word = text.substr(0, end);
+    text.remove_prefix(end + 1);
+  }
   // Numbered as in proc(5).
   const auto field = [&](std::size_t number) { return ParseNumber<std::int64_t>(rest[number - 3]).value_or(0); };
   return ProcessStat{.pid = *pid,

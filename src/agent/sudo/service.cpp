@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/core/threads.hpp"
 #include "agent/sudo/options.hpp"
 #include "agent/system/guest_path.hpp"
 #include "base/packet.hpp"

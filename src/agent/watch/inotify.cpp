@@ -6,6 +6,7 @@
 #include <array>
 #include <thread>
 
+#include "agent/core/threads.hpp"
 #include "agent/files/temporary_name.hpp"
 #include "agent/system/accounts.hpp"
 #include "agent/system/guest_path.hpp"

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "agent/core/outbox.hpp"
+#include "agent/core/threads.hpp"
 #include "agent/run/turn_queue.hpp"
 #include "support.hpp"
 
