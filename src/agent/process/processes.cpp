@@ -63,10 +63,10 @@ Reply Processes::Attach(Channel& channel, const Fields& request) {
     const auto found =
         std::ranges::find_if(ended_, [&](const Ended& each) { return Selects(request, each.pid, each.tag); });
     if (found == ended_.end() || Clock::now() - found->when > kEndingKept) throw;
-    const Ended ended = *found;
+    Ended ended = *found;
     lock.unlock();
     channel.Send(ended.greeting);
-    return ended.ending;
+    return std::move(ended.ending);
   }
   process->AddReader(channel);
   return process->AwaitConclusion(channel);
