@@ -94,10 +94,17 @@ std::vector<pid_t> ProcessesIn(const Path& cgroup) {
   return pids;
 }
 
+bool IsOwnProcess(pid_t pid) {
+  if (pid == ::getpid()) return true;
+  std::error_code gone;
+  return pid == ::getppid() &&
+         std::filesystem::equivalent("/proc/self/exe", "/proc/" + std::to_string(pid) + "/exe", gone);
+}
+
 bool IsShared(const std::vector<Cgroup>& own) {
   // The root cgroup, which alone lacks cgroup.type, may hold processes beside its children.
   if (own.empty() || !own[0].v2 || !std::filesystem::exists(own[0].path / "cgroup.type")) return false;
-  return std::ranges::any_of(ProcessesIn(own[0].path), [](pid_t pid) { return pid != ::getpid(); });
+  return !std::ranges::all_of(ProcessesIn(own[0].path), IsOwnProcess);
 }
 
 std::int64_t AvailableMemory(const std::vector<Cgroup>& own) {

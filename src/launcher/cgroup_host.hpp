@@ -28,6 +28,8 @@ std::vector<Cgroup> OwnCgroups();
 
 // Throws an Error with the fix if a guard cannot be enforced and is not waived.
 void RequireControllers(const std::vector<Cgroup>& own, const Waivers& waivers);
+// This process, or the command that forked it as a temporary instance, as `cloche run` does.
+bool IsOwnProcess(pid_t pid);
 // True on v2 when other processes share this one's cgroup, which then cannot have limited children.
 bool IsShared(const std::vector<Cgroup>& own);
 std::vector<pid_t> ProcessesIn(const Path& cgroup);

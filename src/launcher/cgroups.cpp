@@ -19,6 +19,7 @@ constexpr std::int64_t kCpuPeriodUs = 100'000;
 constexpr std::int64_t kAgentMemoryMb = 512;
 constexpr std::int64_t kAgentThreads = 1536;
 constexpr std::int64_t kAgentMillicpus = 1000;
+constexpr std::int64_t kHighestCpuWeight = 10'000;
 
 bool Exists(const Path& path) { return ::access(path.c_str(), F_OK) == 0; }
 
@@ -43,6 +44,12 @@ std::string ControllerChange(const Cgroup& cgroup, char sign) {
 
 void EnableForChildren(const Cgroup& cgroup) {
   if (cgroup.v2) WriteSetting(cgroup.path / "cgroup.subtree_control", ControllerChange(cgroup, '+'));
+}
+
+void MoveOwnProcesses(const Path& from, const Path& to) {
+  for (const pid_t pid : ProcessesIn(from)) {
+    if (IsOwnProcess(pid)) Set(to / "cgroup.procs", pid);
+  }
 }
 
 // v1's freezer and cpuacct need only the sandbox as a whole.
@@ -152,7 +159,7 @@ void SetCpu(const Cgroup& sandbox, std::int64_t millicpus) {
   SetCpuQuota(sandbox, millicpus + kAgentMillicpus);
   SetCpuQuota(work, millicpus);
   if (sandbox.v2) {
-    Set(sandbox.path / "cpu.weight", std::clamp<std::int64_t>(millicpus / 10, 1, 10'000));
+    Set(sandbox.path / "cpu.weight", std::clamp<std::int64_t>(millicpus / 10, 1, kHighestCpuWeight));
   } else {
     Set(sandbox.path / "cpu.shares", std::clamp<std::int64_t>(millicpus, 2, 262'144));
   }
@@ -186,10 +193,13 @@ void InstanceCgroups::Create(const Waivers& waivers) {
   for (const Cgroup& root : roots_) Make(root.path);
   if (roots_[0].v2) {
     // A v2 cgroup hands controllers to its children only while it has no processes itself.
-    Make(roots_[0].path / "launcher");
-    WriteSetting(roots_[0].path / "launcher/cgroup.procs", "0");
+    const Path leaf = roots_[0].path / "launcher";
+    Make(leaf);
+    MoveOwnProcesses(started_in_[0].path, leaf);
     EnableForChildren(started_in_[0]);
     EnableForChildren(roots_[0]);
+    // Here the server competes with each sandbox, where on v1 it competes with all of them as one.
+    if (roots_[0].Has("cpu")) Set(leaf / "cpu.weight", kHighestCpuWeight);
   }
   const bool host_swaps = NumberAfter(ReadFile("/proc/meminfo"), "SwapTotal:").value_or(0) > 0;
   for (const Cgroup& root : roots_) {
@@ -211,6 +221,7 @@ void InstanceCgroups::Remove() noexcept {
       WriteSetting(started_in_[0].path / "cgroup.subtree_control", ControllerChange(roots_[0], '-'));
       WriteSetting(started_in_[0].path / "cgroup.procs", "0");
     }
+    if (roots_[0].v2) MoveOwnProcesses(roots_[0].path / "launcher", started_in_[0].path);
     KillAndRemove(roots_);
   } catch (const std::exception& error) {
     spdlog::error("could not remove this instance's cgroups: {}", error.what());
@@ -254,6 +265,19 @@ std::vector<Fd> SandboxCgroups::OpenLeaf(const std::string& leaf) const {
     // Moving one thread through v1's `tasks` spares a host-wide lock.
     files.push_back(Open(folder / (cgroup.v2 ? "cgroup.procs" : "tasks"), O_WRONLY));
   }
+  return files;
+}
+
+std::vector<Fd> SandboxCgroups::OpenMemoryControls() const {
+  const Cgroup* memory = With("memory");
+  std::vector<Fd> files;
+  const auto add = [&](const char* name, int flags) {
+    const bool present = memory != nullptr && Exists(memory->path / "work" / name);
+    files.push_back(Open(present ? memory->path / "work" / name : "/dev/null", flags));
+  };
+  add("memory.stat", O_RDONLY);
+  add(memory != nullptr && memory->v2 ? "memory.max" : "memory.limit_in_bytes", O_WRONLY);
+  add("memory.memsw.limit_in_bytes", O_WRONLY);
   return files;
 }
 

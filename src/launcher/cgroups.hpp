@@ -40,6 +40,9 @@ class SandboxCgroups {
   // For confine::JoinCgroups.
   [[nodiscard]] std::vector<Fd> OpenLeaf(const std::string& leaf) const;
 
+  // For the agent, in the order of wire/agent_start.hpp.
+  [[nodiscard]] std::vector<Fd> OpenMemoryControls() const;
+
   void SetFrozen(bool frozen) const;
   [[nodiscard]] bool IsFrozen() const;
   void ReadUsage(wire::Usage& usage) const;

@@ -31,7 +31,8 @@ void LeaveSharedCgroup() {
     if (scope.v2) WriteSetting(scope.path / "cgroup.procs", "0");
   }
   hold = Fd();
-  Sys("wait for systemd-run", [&] { return ::waitpid(placeholder, nullptr, 0); });
+  // There is nothing to wait for if this process was started with SIGCHLD ignored.
+  TEMP_FAILURE_RETRY(::waitpid(placeholder, nullptr, 0));
 }
 
 }  // namespace cloche::launcher
