@@ -99,8 +99,7 @@ def reduce_class(cls: type) -> Reduction:
         if name not in ("_abc_impl", "__slotnames__") and not _is_made_with(cls, value)
     }
     body = {"__qualname__": cls.__qualname__, "__module__": attributes.pop("__module__", None)}
-    if "__slots__" in attributes:
-        body["__slots__"] = attributes.pop("__slots__")
+    body |= {name: attributes.pop(name) for name in ("__slots__", "__doc__") if name in attributes}
     # Instances among the other attributes need __hash__ and __setstate__ while they are loaded.
     methods = {name: value for name, value in attributes.items() if inspect.isfunction(value)}
     others = {name: value for name, value in attributes.items() if name not in methods}

@@ -9,7 +9,7 @@ from typing import Any
 
 from cloche_kernel.state import seeds, settings
 from cloche_kernel.state.guards import StallGuard, files_protected
-from cloche_kernel.state.names import LeftOut, Namespace, printable, reason_for
+from cloche_kernel.state.names import LeftOut, Namespace, reason_for
 from cloche_kernel.state.salvage import SalvagingUnpickler
 from cloche_kernel.state.section import DamagedSection, MappedSection
 
@@ -41,7 +41,7 @@ def load(namespace: Namespace, fd: int, offset: int, length: int, *, reseed: boo
                 settings.restore_option(name, value)
         except Exception as error:
             failures[name] = reason_for(error, "restoring")
-    return lost + [LeftOut(name=printable(name), reason=reason) for name, reason in failures.items()]
+    return lost + settings.worth_reporting(failures)
 
 
 @contextmanager

@@ -25,7 +25,10 @@ class CannotBeCarried(Exception):
 
 
 def is_variable(name: object, value: object, hidden: Mapping[str, object]) -> bool:
-    return type(name) is str and name not in _MODULE_ATTRIBUTES and hidden.get(name, _ABSENT) is not value
+    if type(name) is not str or name in _MODULE_ATTRIBUTES or hidden.get(name, _ABSENT) is value:
+        return False
+    # IPython starts these as empty strings without hiding them.
+    return not (name in ("_", "__", "___") and type(value) is str and not value)
 
 
 def variables_of(namespace: Namespace, hidden: Mapping[str, object]) -> Namespace:

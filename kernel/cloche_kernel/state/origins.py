@@ -53,7 +53,7 @@ class Origins:
             finished = last_line is None or (statement.end_lineno or 0) < last_line
             certain = finished and isinstance(statement, _ALWAYS_BIND)
             for name, binder in _bindings(statement):
-                if name in namespace and (certain or addresses.get(name) != id(namespace[name])):
+                if name in namespace and (certain or addresses.get(name) != id(namespace.get(name))):
                     binders[name] = binder
 
         deleted: list[str] = []

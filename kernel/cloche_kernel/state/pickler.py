@@ -144,7 +144,13 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
             # Made by hand, or an edited module's earlier version: it travels by value.
             return NotImplemented
         self._note_import(name)
-        return rebuild.module, (name, " ".join(_submodules_of(module)))
+        return rebuild.module, (name, self._submodules_of(name) if "__path__" in vars(module) else "")
+
+    def _submodules_of(self, package: str) -> str:
+        """The public ones that are loaded, since `import a.b` binds only `a`."""
+        # By name, because visiting the modules would make the fork copy thousands of pages.
+        prefix = f"{package}."
+        return " ".join(name for name in list(sys.modules) if name.startswith(prefix) and "._" not in name)
 
     def _note_generator(self, generator: object) -> Reduction:
         if seeds.is_unseeded(generator):
@@ -169,18 +175,6 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
 def _derives_from(cls: type, module: str, names: tuple[str, ...]) -> bool:
     bases = [getattr(sys.modules.get(module), name, None) for name in names]
     return any(base is not None and type.__subclasscheck__(base, cls) for base in bases)
-
-
-def _submodules_of(package: ModuleType) -> list[str]:
-    """The public ones that can be reached through its attributes. `import a.b` binds only `a`."""
-    if "__path__" not in vars(package):
-        return []
-    names = []
-    for attribute, value in list(vars(package).items()):
-        name = f"{package.__name__}.{attribute}"
-        if type(value) is ModuleType and not attribute.startswith("_") and vars(value).get("__name__") == name:
-            names += [name, *_submodules_of(value)]
-    return names
 
 
 def _refuse(value: object) -> Reduction:

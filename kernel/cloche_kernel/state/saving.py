@@ -116,9 +116,8 @@ class _Saver:
             runs_user_code=pickler.runs_user_code,
         )
         section.finish(index)
-        failures = sorted(self.failures.items())
-        left_out = [LeftOut(name=printable(self._names[entry]), reason=reason) for entry, reason in failures]
-        return {"names": list(map(printable, names)), "left_out": left_out}
+        failures = {self._names[entry]: reason for entry, reason in sorted(self.failures.items())}
+        return {"names": list(map(printable, names)), "left_out": settings.worth_reporting(failures)}
 
     def _make_pass(self, stream: _Stream) -> VariablePickler | None:
         """None if it found entries that cannot be saved."""

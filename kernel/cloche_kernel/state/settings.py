@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Self
 
-from cloche_kernel.state import seeds
-from cloche_kernel.state.names import LeftOut, Namespace
+from cloche_kernel.state import module_data, seeds
+from cloche_kernel.state.names import LeftOut, Namespace, printable
 
 SOURCES = "source of cells"
 UNSEEDED = "unseeded generators"
@@ -93,11 +93,22 @@ def capture_options(variables: Namespace, baseline: Baseline) -> dict[str, objec
         with suppress(Exception):
             if value := capture():
                 options[name] = value
+    with suppress(Exception):
+        options |= module_data.capture()
     return options
 
 
 def restore_option(name: str, value: Any) -> None:
-    _RESTORERS[name](value)
+    if module_data.is_entry(name):
+        module_data.restore(name, value)
+    else:
+        _RESTORERS[name](value)
+
+
+def worth_reporting(failures: dict[str, str]) -> list[LeftOut]:
+    """Not the globals of modules: a lock or a connection there is simply made again by the import."""
+    names = [name for name in failures if not module_data.is_entry(name)]
+    return [{"name": printable(name), "reason": failures[name]} for name in names]
 
 
 def sources_of(filenames: set[str]) -> dict[str, list[str]]:
@@ -106,7 +117,7 @@ def sources_of(filenames: set[str]) -> dict[str, list[str]]:
 
 def _restore_sources(sources: dict[str, list[str]]) -> None:
     for name, lines in sources.items():
-        linecache.cache.setdefault(name, (sum(map(len, lines)), None, lines, name))
+        linecache.cache[name] = (sum(map(len, lines)), None, lines, name)
 
 
 def _differences(current: Iterable[tuple[str, Any]], default: Callable[[str], Any]) -> dict[str, object]:
