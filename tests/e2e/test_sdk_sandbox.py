@@ -206,6 +206,20 @@ def test_addresses(sbx, e2b_server):
     assert sbx.traffic_access_token
 
 
+def test_mask_request_host(sdk, e2b_api):
+    sbx = sdk.create(network={"mask_request_host": "inner.invalid:${PORT}"})
+    sbx.run_code(
+        """
+import http.server, threading
+class EchoHost(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + self.headers["Host"].encode())
+threading.Thread(target=http.server.HTTPServer(("127.0.0.1", 8000), EchoHost).serve_forever, daemon=True).start()
+"""
+    )
+    assert e2b_api.http.get("/", headers={"Host": sbx.get_host(8000)}).text == "inner.invalid:8000"
+
+
 def test_there_is_no_mcp_gateway(sdk, sbx):
     assert sbx.get_mcp_url() == f"https://{sbx.get_host(50005)}/mcp"
     with pytest.raises(FileNotFoundException):
