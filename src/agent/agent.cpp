@@ -31,7 +31,8 @@ std::map<std::string_view, Agent::Call> Agent::MakeCalls() {
     return json::object{{"processes", processes_.List()}, {"contexts", contexts_.List()}};
   };
   const auto configure = [this](Channel&, const Fields& request) {
-    guest_.settings.Configure(EnvironmentIn(request), request.Bool("root"));
+    guest_.settings.Configure(EnvironmentIn(request), request.Bool("root"), EnvironmentIn(request, "defaults"),
+                              request.OptionalInteger("memory_bytes").value_or(0));
     if (guest_.settings.root_allowed()) sudo_.Open();
     return json::object();
   };
@@ -62,6 +63,7 @@ std::map<std::string_view, Agent::Call> Agent::MakeCalls() {
       {"context.list", [this](Channel&, const Fields&) { return json::object{{"contexts", contexts_.List()}}; }},
       {"context.restart", std::bind_front(&Contexts::Restart, &contexts_)},
       {"context.remove", std::bind_front(&Contexts::Remove, &contexts_)},
+      {"context.variables", std::bind_front(&Contexts::Variables, &contexts_)},
       {"run", std::bind_front(&Contexts::Execute, &contexts_)},
   };
 }

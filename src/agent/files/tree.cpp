@@ -33,19 +33,6 @@ Fd RemoveOrOpen(int directory, const std::string& name, const std::string& top, 
   return inside;
 }
 
-void RemoveIn(int parent, const std::string& name, const std::string& path) {
-  const auto remove_emptied = [&](int directory, const std::string& item, const std::string& below) {
-    if (::unlinkat(directory, item.c_str(), AT_REMOVEDIR) == 0) return;
-    if (const int number = errno; number != ENOENT) Fail("remove", JoinPath(path, below), number);
-  };
-  Fd top = RemoveOrOpen(parent, name, path, "");
-  if (!top) return;
-  Walk(
-      std::move(top), [&](const Visit& at) { return RemoveOrOpen(at.directory, at.item.name, path, at.path); },
-      [&](const Visit& at) { remove_emptied(at.directory, at.item.name, at.path); });
-  remove_emptied(parent, name, "");
-}
-
 void CopyAttributes(const struct stat& from, int to) {
   // Only root can give a file away. For anyone else the copy is their own, as with mv.
   std::ignore = ::fchown(to, from.st_uid, from.st_gid);
@@ -136,6 +123,19 @@ Fd ThroughMainMount(Fd directory) {
 }
 
 }  // namespace
+
+void RemoveIn(int parent, const std::string& name, const std::string& path) {
+  const auto remove_emptied = [&](int directory, const std::string& item, const std::string& below) {
+    if (::unlinkat(directory, item.c_str(), AT_REMOVEDIR) == 0) return;
+    if (const int number = errno; number != ENOENT) Fail("remove", JoinPath(path, below), number);
+  };
+  Fd top = RemoveOrOpen(parent, name, path, "");
+  if (!top) return;
+  Walk(
+      std::move(top), [&](const Visit& at) { return RemoveOrOpen(at.directory, at.item.name, path, at.path); },
+      [&](const Visit& at) { remove_emptied(at.directory, at.item.name, at.path); });
+  remove_emptied(parent, name, "");
+}
 
 void RemoveTree(const std::string& path) {
   const Fd parent = TryOpenGuest(AT_FDCWD, ParentOf(path), kPathOnly);

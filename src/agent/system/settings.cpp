@@ -27,8 +27,8 @@ StringMap ParseEnvironment(std::string_view text) {
   return environment;
 }
 
-StringMap EnvironmentIn(const Fields& request) {
-  StringMap environment = request.Map("env");
+StringMap EnvironmentIn(const Fields& request, std::string_view field) {
+  StringMap environment = request.Map(field);
   for (const auto& [name, value] : environment) {
     if (name.empty() || name.contains('=') || name.contains('\0')) {
       throw Error(Code::kInvalidArgument, Quoted(name) + " is not a valid name for an environment variable");
@@ -44,11 +44,18 @@ void Overlay(StringMap& environment, const StringMap& stronger) {
   for (const auto& [name, value] : stronger) environment[name] = value;
 }
 
-void Settings::Configure(StringMap environment, bool root_allowed) {
+void Settings::Configure(StringMap environment, bool root_allowed, StringMap defaults, std::int64_t memory_bytes) {
   const std::scoped_lock lock(mutex_);
   environment_ = std::move(environment);
   root_allowed_ = root_allowed;
+  defaults_ = std::move(defaults);
+  memory_bytes_ = memory_bytes;
   configured_ = true;
+}
+
+void Settings::Inherit(StringMap saved) {
+  const std::scoped_lock lock(mutex_);
+  environment_.merge(saved);
 }
 
 bool Settings::configured() const {
@@ -61,12 +68,23 @@ bool Settings::root_allowed() const {
   return root_allowed_;
 }
 
+std::int64_t Settings::memory_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return memory_bytes_;
+}
+
+StringMap Settings::chosen_environment() const {
+  const std::scoped_lock lock(mutex_);
+  return environment_;
+}
+
 StringMap Settings::EnvironmentFor(const User& user) const {
   StringMap environment = image_environment_;
   if (user.name != kDefaultUser) std::erase_if(environment, IsForDefaultUserOnly);
   environment.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
   Overlay(environment, {{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}});
   const std::scoped_lock lock(mutex_);
+  Overlay(environment, defaults_);
   Overlay(environment, environment_);
   return environment;
 }
