@@ -1,6 +1,8 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/replies.hpp"
 #include "cli/sandbox_flags.hpp"
+#include "policy/options.hpp"
 
 namespace cloche::cli {
 namespace {
@@ -13,7 +15,7 @@ struct Arguments {
 
 int Create(const Arguments& arguments) {
   Client client(arguments.server.Find());
-  const json::object created = arguments.sandbox.Create(client);
+  const json::object created = FetchObject(client, arguments.sandbox.Request(client));
   Print((arguments.json ? Serialize(created) : Fields(created).String("sandboxID")) + "\n");
   return 0;
 }
@@ -24,9 +26,11 @@ void AddCreate(Program& program) {
   const auto arguments = std::make_shared<Arguments>();
   Command& command =
       program.Add("create", "Create a lasting sandbox and print its id", "id=$(cloche create --memory-mb 512)");
+  command.Option("--from", "SNAPSHOT", arguments->sandbox.snapshot, "Start from the snapshot that has this id or name");
   command.Flag("--json", arguments->json, "Print the server's whole reply, with the sandbox's tokens");
   arguments->server.AddFlags(command);
-  arguments->sandbox.AddTo(command, "The sandbox's lifetime in seconds (3600)");
+  arguments->sandbox.metadata[std::string(policy::kOptionPrefix) + "on_timeout"] = "hibernate";
+  arguments->sandbox.AddTo(command, "Seconds until it hibernates, or ends under --on-timeout kill (3600)");
   command.OnRun([arguments] { return Create(*arguments); });
 }
 

@@ -22,6 +22,7 @@ struct Arguments {
   std::optional<std::string> out;
   std::optional<double> timeout_s;
   StringMap environment;
+  bool atomic = false;
   bool json = false;
 };
 
@@ -119,6 +120,7 @@ int Execute(const Arguments& arguments) {
   json::object request = {{"code", code}, {"env_vars", ToJson(arguments.environment)}};
   if (arguments.language) request["language"] = *arguments.language;
   if (arguments.timeout_s) request["timeout_s"] = *arguments.timeout_s;
+  if (arguments.atomic) request["atomic"] = true;
   CatchInterrupts();
   Client client(arguments.server.Find());
   const Sandbox sandbox = Sandbox::Attach(client, arguments.id);
@@ -144,6 +146,7 @@ void AddExec(Program& program) {
     arguments->timeout_s = checked.run_timeout_s;
   };
   command.Option("--run-timeout-s", "VALUE", set_timeout, "Seconds that this cell may take");
+  command.Flag("--atomic", arguments->atomic, "If the cell fails, undo what it did to the variables");
   AddEnvironmentFlag(command, arguments->environment);
   command.Flag("--json", arguments->json, "Print the result's lines as the server sends them");
   arguments->server.AddFlags(command);

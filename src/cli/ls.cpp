@@ -1,10 +1,6 @@
-#include <boost/json/parse.hpp>
-
-#include "base/error.hpp"
-#include "cli/client.hpp"
 #include "cli/commands.hpp"
-#include "cli/encoding.hpp"
 #include "cli/output.hpp"
+#include "cli/replies.hpp"
 
 namespace cloche::cli {
 namespace {
@@ -14,32 +10,21 @@ struct Arguments {
   bool json = false;
 };
 
-json::array ListAll(Client& client) {
-  json::array sandboxes;
-  for (std::string query;;) {
-    const Reply reply = client.Send(client.Control("GET", "/v2/sandboxes" + query));
-    boost::system::error_code fault;
-    const json::value page = json::parse(reply.body, fault);
-    if (!page.is_array()) throw Error(Code::kInternal, "the server's list of sandboxes is not a JSON array");
-    sandboxes.insert(sandboxes.end(), page.get_array().begin(), page.get_array().end());
-    if (reply.next_token.empty()) return sandboxes;
-    query = "?nextToken=" + UrlEscaped(reply.next_token);
-  }
-}
-
-std::string WholeSeconds(const std::string& time) {
-  return time.contains('.') && time.ends_with('Z') ? time.substr(0, time.find('.')) + "Z" : time;
+std::string StateOf(const Fields& sandbox) {
+  std::string state = sandbox.String("state");
+  if (!sandbox.Bool("hibernated")) return state;
+  return state == "paused" ? "paused,hibernated" : "hibernated";
 }
 
 Row RowOf(const Fields& sandbox) {
-  const std::string state = sandbox.String("state");
-  return {sandbox.String("sandboxID"), state, std::to_string(sandbox.Integer("memoryMB")) + " MB",
-          WholeSeconds(sandbox.String("startedAt")), state == "paused" ? "-" : WholeSeconds(sandbox.String("endAt"))};
+  const char* const end = sandbox.String("state") == "paused" ? "expiresAt" : "endAt";
+  return {sandbox.String("sandboxID"), StateOf(sandbox), std::to_string(sandbox.Integer("memoryMB")) + " MB",
+          WholeSeconds(sandbox.String("startedAt")), WholeSeconds(sandbox.OptionalString(end).value_or("-"))};
 }
 
 int List(const Arguments& arguments) {
   Client client(arguments.server.Find());
-  const json::array sandboxes = ListAll(client);
+  const json::array sandboxes = FetchListing(client, "/v2/sandboxes");
   if (arguments.json) {
     Print(Serialize(sandboxes) + "\n");
     return 0;

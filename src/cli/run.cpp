@@ -11,6 +11,7 @@
 #include "cli/interrupt.hpp"
 #include "cli/output.hpp"
 #include "cli/process.hpp"
+#include "cli/replies.hpp"
 #include "cli/run_outputs.hpp"
 #include "cli/sandbox_flags.hpp"
 #include "cli/upload.hpp"
@@ -124,7 +125,9 @@ int RunAt(Endpoint endpoint, bool temporary, const Arguments& arguments, const P
   if (arguments.out) out.emplace(*arguments.out);
   CatchInterrupts();
   Client client(std::move(endpoint));
-  const json::object created = arguments.sandbox.Create(client);
+  Call creation = arguments.sandbox.Request(client);
+  creation.interruptible = false;
+  const json::object created = FetchObject(client, creation);
   const Sandbox sandbox(client, Fields(created));
   const Removal removal(sandbox, !temporary);
   for (const auto& [remote, local] : plan.uploads) UploadTree(sandbox, local, remote);

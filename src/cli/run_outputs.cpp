@@ -6,14 +6,14 @@
 
 #include "cli/download.hpp"
 #include "cli/output.hpp"
+#include "cli/replies.hpp"
 
 namespace cloche::cli {
 namespace {
 
 std::uint64_t DiskSize(const Sandbox& sandbox) {
   Client& client = sandbox.client();
-  const json::object detail =
-      ParseObject(client.Send(client.Control("GET", SandboxRoute(sandbox.id()))).body, "the reply");
+  const json::object detail = FetchObject(client, client.Control("GET", SandboxRoute(sandbox.id())));
   return static_cast<std::uint64_t>(Fields(detail).Integer("diskSizeMB")) << 20;
 }
 

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/encoding.hpp"
+#include "cli/replies.hpp"
 
 namespace cloche::cli {
 namespace {
@@ -43,15 +44,18 @@ std::string SandboxRoute(const std::string& id) {
   return "/sandboxes/" + id;
 }
 
+std::string ClocheRoute(const std::string& id) { return "/cloche/v1" + SandboxRoute(id); }
+
 Sandbox::Sandbox(Client& client, const Fields& description)
     : client_(&client), id_(description.String("sandboxID")), access_token_(description.String("envdAccessToken")) {}
 
 Sandbox Sandbox::Attach(Client& client, const std::string& id) {
-  const json::object detail = ParseObject(client.Send(client.Control("GET", SandboxRoute(id))).body, "the reply");
-  if (Fields(detail).String("state") == "paused") {
+  const json::object detail = FetchObject(client, client.Control("GET", SandboxRoute(id)));
+  const Fields fields(detail);
+  if (fields.String("state") == "paused" && !fields.Object("lifecycle").Bool("autoResume")) {
     throw Error(Code::kFailedPrecondition, "the sandbox is paused; `cloche resume " + id + "` wakes it");
   }
-  return {client, Fields(detail)};
+  return {client, fields};
 }
 
 Sandbox Sandbox::Through(Client& client) const {
@@ -75,7 +79,7 @@ Call Sandbox::UnaryCall(const std::string& method, const json::object& request) 
 }
 
 json::object Sandbox::Unary(const std::string& method, const json::object& request) const {
-  return ParseObject(client_->Send(UnaryCall(method, request)).body, "the reply");
+  return FetchObject(*client_, UnaryCall(method, request));
 }
 
 void Sandbox::Stream(const std::string& method, const json::object& request, const std::vector<std::string>& headers,

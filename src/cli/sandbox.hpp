@@ -12,8 +12,9 @@ inline constexpr const char* kWorkspace = "/home/user";
 inline constexpr std::int64_t kDefaultLifetimeS = 3600;
 inline constexpr std::int64_t kLongestLifetimeS = 86400;
 
-// The control plane's path for a sandbox.
+// The control plane's paths for a sandbox: E2B's, and Cloche's own.
 std::string SandboxRoute(const std::string& id);
+std::string ClocheRoute(const std::string& id);
 
 // The services inside one sandbox, reached through a client that it borrows.
 class Sandbox {
@@ -22,7 +23,7 @@ class Sandbox {
 
   // `description` is the control plane's, with the access token.
   Sandbox(Client& client, const Fields& description);
-  // Throws unless the sandbox is running.
+  // Throws unless the sandbox is running, or a request would wake it.
   static Sandbox Attach(Client& client, const std::string& id);
   // The same sandbox, for another thread's client.
   [[nodiscard]] Sandbox Through(Client& client) const;

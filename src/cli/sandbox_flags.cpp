@@ -31,14 +31,12 @@ void SandboxFlags::AddTo(Command& command, const std::string& lifetime_help) {
   }
 }
 
-json::object SandboxFlags::Create(Client& client) const {
-  Call call = client.Control("POST", "/v2/sandboxes",
-                             {{"templateID", "code-interpreter-v1"},
-                              {"timeout", lifetime_s.value_or(kDefaultLifetimeS)},
-                              {"metadata", ToJson(metadata)},
-                              {"envVars", ToJson(environment)}});
-  call.interruptible = false;
-  return ParseObject(client.Send(call).body, "the reply");
+Call SandboxFlags::Request(const Client& client) const {
+  return client.Control("POST", "/v2/sandboxes",
+                        {{"templateID", snapshot.value_or("code-interpreter-v1")},
+                         {"timeout", lifetime_s.value_or(kDefaultLifetimeS)},
+                         {"metadata", ToJson(metadata)},
+                         {"envVars", ToJson(environment)}});
 }
 
 void AddEnvironmentFlag(Command& command, StringMap& environment) {

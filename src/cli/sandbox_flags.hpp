@@ -10,9 +10,10 @@ namespace cloche::cli {
 // What the command line asks of a new sandbox.
 struct SandboxFlags {
   void AddTo(Command& command, const std::string& lifetime_help);
-  // Returns the server's description of the sandbox, even if a signal arrives meanwhile.
-  json::object Create(Client& client) const;
+  // The call that creates it.
+  [[nodiscard]] Call Request(const Client& client) const;
 
+  std::optional<std::string> snapshot;
   // The options, under their names as metadata.
   StringMap metadata;
   StringMap environment;
