@@ -76,6 +76,17 @@ class Channel:
         self._poller.register(self.descriptor, select.POLLIN)
         os.register_at_fork(after_in_child=self._close_in_child)
 
+    def move_to(self, connection: int) -> None:
+        """For a standby that takes over. The old socket may hold half a line in either direction."""
+        self._close_in_child()
+        self.descriptor = private_copy(connection)
+        os.close(connection)
+        self._owner = os.getpid()
+        self._inbox.clear()
+        self._lock = _thread.RLock()
+        self._poller = select.poll()
+        self._poller.register(self.descriptor, select.POLLIN)
+
     def pass_to_next_program(self) -> None:
         os.dup2(self.descriptor, INHERITED_DESCRIPTOR)
 
@@ -108,11 +119,19 @@ class Channel:
         request: Message = _decode_json(line.decode("utf-8", "replace"))
         return request
 
+    def rehearse(self) -> None:
+        """Touches the memory that a request and its answer will."""
+        _decode_json(encode({"op": "execute", "env": {}, "count": 1}).decode("utf-8", "replace"))
+        self._write(b"")
+
+    def send(self, message: Message) -> None:
+        self._write(encode(message) + b"\n")
+
     def send_ready(self) -> None:
         self._write(b'{"event":"ready"}\n')
 
     def send_refusal(self, message: str) -> None:
-        self._write(encode({"event": "refused", "message": message}) + b"\n")
+        self.send({"event": "refused", "message": message})
 
     def begin_run(self) -> None:
         self.running = True
@@ -133,9 +152,10 @@ class Channel:
         }
         self.send_in_run(encode(error))
 
-    def end_run(self) -> None:
+    def end_run(self, fields: Message | None = None) -> None:
+        line = encode({"event": "done", **fields}) + b"\n" if fields else b'{"event":"done"}\n'
         with self._lock:
-            self._write(b'{"event":"done"}\n', ends_run=True)
+            self._write(line, ends_run=True)
 
     def _write(self, line: bytes, *, ends_run: bool = False) -> None:
         # A signal would cut the write short, and its handler may raise before the rest is sent.

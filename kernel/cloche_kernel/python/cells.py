@@ -18,6 +18,7 @@ class Cell:
     # A new step begins at each group of imports, so that modules edited up to there can be noticed.
     # The last step gives the value to show, or None.
     steps: list[CodeType]
+    statements: list[ast.stmt]
 
     @property
     def awaits(self) -> bool:
@@ -45,7 +46,7 @@ class CellCompiler:
         ]
         if shown:
             steps.append(self._compile(ast.Expression(shown.value), filename, "eval"))
-        return Cell(steps)
+        return Cell(steps, statements)
 
     def _parse(self, source: str, filename: str) -> tuple[str, ast.Module]:
         # Valid Python is left alone: IPython's rewriting is slow, and takes `>>>` in a string for a prompt.

@@ -1,25 +1,35 @@
 """The Python kernel's loop: takes requests from the agent and runs cells in the main thread."""
 
+import ast
 import linecache
 import os
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
-from cloche_kernel.channel import Channel
+from cloche_kernel.channel import Channel, Message
 from cloche_kernel.output import Output
 from cloche_kernel.python import environment
 from cloche_kernel.python.cells import FILENAME_PREFIX, Cell, CellCompiler, awaits
+from cloche_kernel.python.clones import Cloner, Woken, decline_visit
 from cloche_kernel.python.interrupts import Interrupts
 from cloche_kernel.python.shell import Shell
+from cloche_kernel.python.standby import Standby, code_has_threads
+from cloche_kernel.python.takeover import take_over
 from cloche_kernel.python.tracebacks import ErrorReport
+from cloche_kernel.python.variables import Variables
 from cloche_kernel.rich.figures import Figures
 from cloche_kernel.rich.images import Images
 from cloche_kernel.scripts.script import Script
 
 # A new fork that is left alone for this long is waiting in a pool, and has time to rehearse.
 _IDLE_MS = 30
+# Lets a reply get to its client before the next standby is made.
+_COURTESY_MS = 1
+_THREAD_CHECK_MS = 1000
+_PREPAID_CELL = "total = len([1, 2])\ntotal + 1"
 FIRST_CELL = """
 import numpy, pandas, matplotlib.pyplot
 int(pandas.DataFrame({"a": [1, 2], "b": [0.5, 1.5]})["a"].sum())
@@ -39,6 +49,12 @@ class Kernel:
         self._script = Script(self._shell.user_module, self._output)
         self._figures = Figures(self._shell.display_formatter)
         self._images = Images()
+        self._variables = Variables(self._shell)
+        self._cloner = Cloner()
+        self._standby = Standby(self._channel, self._cloner, self._variables.any_to_lose)
+        # The running cell's, and then what it did to the names.
+        self._statements: list[ast.stmt] = []
+        self._changes: Message = {}
 
     def serve(self, *, forked: bool) -> NoReturn:
         self._channel.open()
@@ -69,24 +85,103 @@ class Kernel:
         self._figures.forget()
         namespace.clear()
         namespace.update(before)
-        self._shell.user_ns_hidden = hidden
+        self._shell.user_ns_hidden.clear()
+        self._shell.user_ns_hidden.update(hidden)
         linecache.cache.pop(filename, None)
         return failure
 
     def _answer_next_request(self, forked: bool) -> None:
         if self._channel.running:
             self._interrupts.end_run()
-            self._channel.end_run()
-        self._channel.wait_for_request()
+            self._channel.end_run(self._changes)
+            self._changes = {}
+        if woken := self._await_request():
+            self._wake(woken)
+            return
         self._interrupts.busy = True
-        match self._channel.receive():
+        if (request := self._channel.receive()) is None:
+            os._exit(0)
+        match request:
             case {"op": "execute", "code": source, "env": variables, "count": count}:
+                if woken := self._standby.ensure(required=bool(request.get("atomic"))):
+                    self._wake(woken)
+                    return
                 self._channel.begin_run()
+                self._standby.outdated = True
                 self._execute(source, variables, count)
             case {"op": "configure", "env": variables, "cwd": cwd}:
                 self._configure(variables, cwd, forked)
-            case None:
-                os._exit(0)
+            case {"op": "load"}:
+                self._load(request)
+            case {"op": "remind", "lost": lost}:
+                self._answer_between_runs(self._variables.remember(lost, request.get("undone")))
+            case {"op": "copy", "address": address}:
+                self._send_copy(address)
+
+    def _await_request(self) -> Woken | None:
+        """Meanwhile makes the next cell's standby. Returns something only in that, when it is woken."""
+        standby, wait = self._standby, self._channel.wait_for_request
+        if standby.outdated and not wait(_COURTESY_MS):
+            if woken := standby.renew():
+                return woken
+            if standby.exists and not standby.threads and not wait(0):
+                self._prepay()
+        while standby.threads and not wait(_THREAD_CHECK_MS):
+            if not code_has_threads() and (woken := standby.renew()):
+                return woken
+        wait()
+        return None
+
+    def _prepay(self) -> None:
+        """Takes the page faults that the clone would cost the next cell, without running any hook of the code's."""
+        shell = self._shell
+        if shell.ast_transformers or any(shell.events.callbacks.values()):
+            return
+        filename, scratch = f"{FILENAME_PREFIX}0>", dict[str, object]()
+        self._channel.rehearse()
+        self._script.begin_cell()
+        self._images.begin_cell()
+        shell.events.trigger("pre_execute")
+        cell = self._compiler.compile(_PREPAID_CELL, filename)
+        shell.show_value([eval(step, scratch) for step in cell.steps][-1])
+        self._finish_cell("", None)
+        self._variables.after_cell([], filename, None)
+        self._script.end_cell()
+        self._interrupts.end_run()
+        del linecache.cache[filename]
+
+    def _wake(self, woken: Woken) -> None:
+        if not woken.takes_over:
+            self._variables.answer_as_copy(woken.address)
+        try:
+            take_over(woken, self._channel, self._output)
+            self._script.end_cell()
+        except BaseException:
+            os._exit(1)
+        self._answer_between_runs({})
+
+    def _send_copy(self, address: int) -> None:
+        try:
+            if isinstance(clone := self._cloner.clone(address), Woken):
+                self._wake(clone)
+        except OSError:
+            with suppress(OSError):
+                decline_visit(address)
+        self._interrupts.end_run()
+
+    def _load(self, request: Message) -> None:
+        self._standby.outdated = True
+        try:
+            left_out = self._variables.load(request)
+        except BaseException as error:
+            self._channel.send_refusal(f"{type(error).__name__}: {error}")
+            os._exit(1)
+        self._script.end_cell()
+        self._answer_between_runs({"left_out": left_out})
+
+    def _answer_between_runs(self, fields: Message) -> None:
+        self._interrupts.end_run()
+        self._channel.send({"event": "ready", **fields})
 
     def _configure(self, variables: dict[str, str], cwd: str, forked: bool) -> None:
         try:
@@ -99,17 +194,19 @@ class Kernel:
             self._channel.send_refusal(f"The Python kernel cannot start in {cwd}: {error}")
             os._exit(1)
         self._script.start_in(cwd)
-        self._interrupts.end_run()
-        self._channel.send_ready()
+        self._variables.start_afresh()
+        self._answer_between_runs({})
 
     def _execute(self, source: str, variables: dict[str, str], count: int) -> None:
         attempt = self._interrupts.attempt
         self._shell.execution_count = count
         previous_variables: dict[str, str | None] = {}
+        filename = f"{FILENAME_PREFIX}{count}>"
+        self._statements = []
 
         def run() -> None:
             environment.override(variables, previous_variables)
-            self._run_cell(source, f"{FILENAME_PREFIX}{count}>")
+            self._run_cell(source, filename)
 
         try:
             if (failure := attempt(run)) is None:
@@ -117,6 +214,7 @@ class Kernel:
             self._shell.shown_error = None
             if self._channel.in_forked_child():
                 self._script.exit_child(failure)
+            self._changes = self._variables.after_cell(self._statements, filename, failure)
             if isinstance(failure, SystemExit) and (failure.code is None or failure.code == 0):
                 failure = None
             late_failure = attempt(lambda: self._finish_cell(source, failure))
@@ -137,6 +235,7 @@ class Kernel:
             events.trigger("pre_run_cell", _execution_info(source))
 
         cell = self._compiler.compile(source, filename)
+        self._statements = cell.statements
         # If one step awaits, all run inside the loop, since an earlier one may create the task that it awaits.
         value = self._script.await_at_top_level(self._await_steps(cell)) if cell.awaits else self._run_steps(cell)
         if value is not None:
@@ -176,6 +275,7 @@ class Kernel:
             events.trigger("post_run_cell", result)
 
     def _report(self, error: BaseException) -> None:
+        self._variables.explain(error)
         reports: list[ErrorReport] = []
         # Describing an exception runs its __str__, which may hang like any other code.
         self._interrupts.attempt(lambda: reports.append(ErrorReport(error)))

@@ -8,10 +8,9 @@ import sys
 import time
 import warnings
 
-from cloche_kernel.python import environment, thread_counts
+from cloche_kernel.python import clones, environment, thread_counts
 from cloche_kernel.python.kernel import FIRST_CELL, Kernel
 
-_CONFINEMENT_LIBRARY = "/opt/cloche/libconfine.so"
 _RUNS_UNTIL_SETTLED = 20
 
 # What to run if the template has the module. Each cell fills the lazy imports and caches of a common first step.
@@ -60,7 +59,7 @@ def warm_up(kernel: Kernel) -> None:
 
 def serve_forks() -> None:
     """Returns only in a new kernel, inside its sandbox."""
-    serve = ctypes.PyDLL(_CONFINEMENT_LIBRARY).cloche_serve_forks
+    serve = ctypes.PyDLL(clones.LIBRARY).cloche_serve_forks
     before_fork, after_fork = ctypes.pythonapi.PyOS_BeforeFork, ctypes.pythonapi.PyOS_AfterFork_Child
     before_fork()
     serve()

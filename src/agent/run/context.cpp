@@ -2,9 +2,33 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/time.hpp"
 #include "confine/confine.hpp"
 
 namespace cloche::agent {
+namespace {
+
+constexpr const char* kDied = "died";
+constexpr std::size_t kLongestUndoneCode = 256 << 10;
+constexpr int kMostRelapses = 4;
+
+Names::Cause AsOfNow(std::string reason) {
+  return {.reason = std::move(reason), .at_ms = Now().time_since_epoch().count()};
+}
+
+// Empty if the variables are protected.
+std::string AbsenceOf(const Protection& protection, bool python) {
+  if (!python) return "only Python's variables are protected";
+  return protection.holds() ? "" : protection.WhyNot();
+}
+
+Loss DeathOf(const Kernel& kernel) {
+  Loss loss{.cause = kDied, .fate = Fate::kRolledBack};
+  kernel.child().AwaitEnding().AddTo(loss.ending);
+  return loss;
+}
+
+}  // namespace
 
 json::object Context::Describe() const {
   return {{"id", traits_.id}, {"language", traits_.language}, {"cwd", traits_.cwd}};
@@ -14,38 +38,51 @@ void Context::ThrowIfClosed() const {
   if (closed_) throw Error(Code::kNotFound, "context " + Quoted(traits_.id) + " was removed");
 }
 
-std::shared_ptr<Kernel> Context::ReadyKernel(Channel& channel) {
-  for (bool may_fork = true;;) {
+std::shared_ptr<Kernel> Context::current() const {
+  const std::scoped_lock lock(mutex_);
+  return kernel_;
+}
+
+std::shared_ptr<Kernel> Context::ReadyKernel(Channel& channel, bool may_fork) {
+  for (int relapses = 0; relapses < kMostRelapses;) {
     auto kernel = LivingKernel();
     if (!kernel) kernel = NewKernel(channel, may_fork);
     try {
       MakeReady(*kernel, channel);
-      proven_ = true;
-      return kernel;
     } catch (const Error&) {
-      Bury(kernel, std::nullopt);
+      Forget(kernel);
       if (kernel->retired()) continue;
       if (!kernel->forked()) throw;
       may_fork = false;
+      continue;
     }
+    proven_ = true;
+    if (LoadPending(kernel) && Remind(kernel)) return kernel;
+    if (!kernel->retired()) ++relapses;
   }
+  throw Error(Code::kInternal, "the kernel dies each time that it is recovered: restart the context");
 }
 
 std::shared_ptr<Kernel> Context::LivingKernel() {
-  const std::scoped_lock lock(mutex_);
   ThrowIfClosed();
-  if (const auto ending = kernel_ ? kernel_->child().ending() : std::nullopt) {
-    if (kernel_->runs() > 0) unreported_loss_ = ending;
-    kernel_.reset();
+  auto kernel = current();
+  const auto ending = kernel ? kernel->child().ending() : std::nullopt;
+  if (!kernel || !ending) return kernel;
+  kernel->ReadNotices();
+  Protection protection = kernel->ExchangeProtection();
+  if (!kernel->used()) {
+    Forget(kernel);
+  } else {
+    Succeed(kernel, std::move(protection), "the kernel died between cells (" + ending->Describe() + ")");
   }
-  return kernel_;
+  return current();
 }
 
 std::shared_ptr<Kernel> Context::NewKernel(Channel& channel, bool may_fork) {
-  const User user = settings_.Admit(traits_.user);
+  const User user = guest_.settings.Admit(traits_.user);
   // A forked kernel has these ids and no other group.
   const bool like_forked = user.uid == confine::kUserId && user.groups == std::vector<gid_t>{confine::kUserId};
-  auto kernel = may_fork && like_forked && traits_.language == kPython ? source_.Fork(channel) : nullptr;
+  auto kernel = may_fork && like_forked && is_python() ? source_.Fork(channel) : nullptr;
   if (!kernel) kernel = source_.StartCold(traits_.language, user, traits_.cwd);
   const std::scoped_lock lock(mutex_);
   ThrowIfClosed();
@@ -53,27 +90,182 @@ std::shared_ptr<Kernel> Context::NewKernel(Channel& channel, bool may_fork) {
 }
 
 void Context::MakeReady(Kernel& kernel, const Channel& channel) {
+  const Settings& settings = guest_.settings;
   kernel.AwaitReady(channel);
-  if (kernel.configured() || traits_.language != kPython || !settings_.configured()) return;
-  kernel.Configure(settings_.EnvironmentFor(settings_.Admit(traits_.user)), traits_.cwd);
+  if (kernel.configured() || !is_python() || !settings.configured()) return;
+  kernel.Configure(settings.EnvironmentFor(settings.Admit(traits_.user)), traits_.cwd);
   kernel.AwaitReady(channel);
 }
 
-void Context::Bury(const std::shared_ptr<Kernel>& kernel, std::optional<Ending> loss) {
-  const std::scoped_lock lock(mutex_);
-  if (kernel_ != kernel) return;
+bool Context::LoadPending(const std::shared_ptr<Kernel>& kernel) {
+  std::unique_lock lock(mutex_);
+  if (!pending_) return true;
+  const SavedVariables saved = *pending_;
+  lock.unlock();
+  std::vector<LeftOut> left_out;
+  std::string failure;
+  try {
+    left_out = kernel->Load(saved);
+  } catch (const Error& error) {
+    failure = error.what();
+  }
+  lock.lock();
+  if (kernel_ != kernel) return false;
+  pending_.reset();
+  Loss loss = passage_.loss;
+  if (failure.empty()) {
+    LoseEach(left_out, passage_.cause, loss);
+    if (!loss.names.empty()) Report(std::move(loss));
+    return true;
+  }
   kernel_.reset();
-  if (loss) unreported_loss_ = loss;
+  if (fallback_ && fallback_->variables.file == saved.file) fallback_.reset();
+  FallBack(loss, passage_.cause.reason + ", and the saved variables could not be loaded (" + failure + ")");
+  Report(std::move(loss));
+  return false;
 }
 
-std::optional<Ending> Context::TakeUnreportedLoss() {
+bool Context::Remind(const std::shared_ptr<Kernel>& kernel) {
+  if (!is_python() || kernel->reminded()) return true;
+  std::unique_lock lock(mutex_);
+  const auto undone = std::exchange(undone_, std::nullopt);
+  json::object reminder{{"lost", names_.DescribeLost()}};
+  lock.unlock();
+  if (!undone && reminder["lost"].get_array().empty()) {
+    kernel->MarkReminded();
+    return true;
+  }
+  if (undone) {
+    reminder["undone"] = {{"code", undone->code}, {"reason", undone->cause.reason}, {"at_ms", undone->cause.at_ms}};
+  }
+  try {
+    const json::object answer = kernel->Remind(std::move(reminder));
+    lock.lock();
+    if (undone && kernel_ == kernel) names_.AddUndone(answer, undone->cause);
+    return true;
+  } catch (const Error&) {
+    kernel->child().Signal(SIGKILL);
+    std::ignore = kernel->child().AwaitEnding();
+    return false;
+  }
+}
+
+void Context::Forget(const std::shared_ptr<Kernel>& kernel) {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(unreported_loss_, std::nullopt);
+  if (kernel_ == kernel) kernel_.reset();
+}
+
+std::pair<std::int64_t, std::int64_t> Context::BeginRun() {
+  const std::scoped_lock lock(mutex_);
+  return {++count_, generation_};
+}
+
+json::object Context::EndRun(const std::shared_ptr<Kernel>& kernel, RunEnd end, Channel& channel, bool may_fork) {
+  // The standby goes together with the names that describe it, and is killed once the lock is free.
+  Protection protection;
+  std::unique_lock lock(mutex_);
+  protection = kernel->ExchangeProtection();
+  std::string absence = AbsenceOf(protection, is_python());
+  Loss loss;
+  if (kernel_ != kernel) {
+    loss.fate = Fate::kLost;
+  } else if (!end.ending) {
+    names_.Apply(end.changes);
+  } else {
+    undone_ = Undone{.code = Clipped(end.code, kLongestUndoneCode),
+                     .cause = AsOfNow("the cell that defined it " + end.mishap + ", and was undone")};
+    lock.unlock();
+    absence = Succeed(kernel, std::move(protection), "another cell " + end.mishap);
+    lock.lock();
+    const bool loading = pending_.has_value();
+    lock.unlock();
+    try {
+      if (loading) ReadyKernel(channel, may_fork);
+    } catch (const std::exception&) {
+      // The variables are still there for the next run, which reports what it finds.
+    }
+    lock.lock();
+    // If nobody is listening, the next run tells.
+    if (!channel.closed()) loss = std::exchange(unreported_, std::nullopt).value_or(Loss{.fate = Fate::kRolledBack});
+  }
+  json::object state{{"generation", generation_}, {"protected", absence.empty()}};
+  if (!absence.empty()) state["reason"] = absence;
+  loss.AddTo(state);
+  return state;
+}
+
+std::string Context::Succeed(const std::shared_ptr<Kernel>& kernel, Protection protection, const std::string& mishap) {
+  std::string absence = AbsenceOf(protection, is_python());
+  std::shared_ptr<Kernel> successor;
+  if (const auto standby = std::move(protection.standby); standby && absence.empty()) {
+    try {
+      if (standby->fragile()) protection.spilled = standby->Spill();
+      if (!protection.spilled) successor = kernel->HandOverTo(*standby);
+      if (!protection.spilled && !successor) absence = "the standby failed to take over";
+    } catch (const std::runtime_error& error) {
+      absence = std::string("the standby could not save the variables: ") + error.what();
+    }
+  }
+  Loss loss = DeathOf(*kernel);
+  const std::scoped_lock lock(mutex_);
+  if (kernel_ != kernel) return absence;
+  kernel_ = successor;
+  ++generation_;
+  if (!absence.empty()) {
+    FallBack(loss, mishap + ", and " + absence);
+  } else if (protection.spilled) {
+    pending_ = protection.spilled;
+    passage_ = {.loss = loss, .cause = AsOfNow(mishap + ", and the variables came back by way of a file")};
+    LoseEach(protection.spilled->left_out, passage_.cause, loss);
+  }
+  Report(std::move(loss));
+  return absence;
+}
+
+void Context::FallBack(Loss& loss, const std::string& mishap) {
+  if (!fallback_) {
+    loss.fate = Fate::kLost;
+    loss.checkpoint_at_ms.reset();
+    loss.names = names_.RevertTo(Names(), AsOfNow(mishap));
+    count_ = 0;
+    return;
+  }
+  loss.fate = Fate::kCheckpoint;
+  loss.checkpoint_at_ms = fallback_->at_ms;
+  loss.names.clear();
+  passage_ = {.loss = loss, .cause = AsOfNow(mishap + ", so the variables went back to the last checkpoint")};
+  loss.names = names_.RevertTo(fallback_->names, passage_.cause);
+  pending_ = fallback_->variables;
+}
+
+void Context::LoseEach(const std::vector<LeftOut>& left_out, const Names::Cause& cause, Loss& loss) {
+  for (const auto& [name, reason] : left_out) {
+    names_.Lose(name, {.reason = cause.reason + " (" + reason + ")", .at_ms = cause.at_ms});
+    loss.names.push_back(name);
+  }
+}
+
+void Context::Report(Loss loss) {
+  if (unreported_) {
+    unreported_->Absorb(std::move(loss));
+  } else {
+    unreported_ = std::move(loss);
+  }
+}
+
+std::optional<Loss> Context::TakeUnreportedLoss() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(unreported_, std::nullopt);
 }
 
 void Context::Restart(const Channel& channel) {
   std::unique_lock lock(mutex_);
-  unreported_loss_.reset();
+  names_.RevertTo(Names(), AsOfNow("the context was restarted"));
+  restarted_in_ = ++generation_;
+  count_ = 0;
+  pending_.reset();
+  fallback_.reset();
+  unreported_.reset();
   const auto kernel = std::exchange(kernel_, nullptr);
   if (!kernel) return;
   kernel->Retire();

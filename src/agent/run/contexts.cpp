@@ -6,11 +6,11 @@
 #include "base/error.hpp"
 #include "base/random.hpp"
 #include "base/text.hpp"
+#include "wire/agent_start.hpp"
 
 namespace cloche::agent {
 namespace {
 
-constexpr std::size_t kMostContexts = 64;
 constexpr std::size_t kLongestLanguage = 64;
 constexpr std::int64_t kLongestTimeoutMs = 1'000'000'000'000;
 
@@ -31,7 +31,13 @@ int TryEnter(const User& user, const std::string& directory) {
 }  // namespace
 
 Contexts::Contexts(Guest& guest, KernelSource& source, Inotify& inotify, Workspace workspace)
-    : guest_(guest), source_(source), workspace_(std::move(workspace)), changed_files_(inotify, workspace_.path) {
+    : guest_(guest),
+      source_(source),
+      workspace_(std::move(workspace)),
+      changed_files_(inotify, workspace_.path),
+      memory_limit_(guest.settings, {.stat = wire::kMemoryStatFd,
+                                     .limit = wire::kMemoryLimitFd,
+                                     .limit_with_swap = wire::kMemoryAndSwapLimitFd}) {
   DefaultFor(kPython);
   DefaultFor("javascript");
 }
@@ -41,7 +47,7 @@ std::shared_ptr<Context> Contexts::Add(Context::Traits traits) {
     throw Error(Code::kResourceExhausted, "the sandbox already has 64 contexts, which is the limit: remove one first");
   }
   traits.id = NewId();
-  return contexts_.emplace_back(std::make_shared<Context>(guest_.settings, source_, std::move(traits)));
+  return contexts_.emplace_back(std::make_shared<Context>(guest_, source_, std::move(traits)));
 }
 
 std::shared_ptr<Context> Contexts::Find(const std::string& id) {
@@ -135,10 +141,15 @@ Reply Contexts::Execute(Channel& channel, const Fields& request) {
   RunRequest run{.code = request.String("code"),
                  .environment = EnvironmentIn(request),
                  .timeout = std::chrono::milliseconds(timeout_ms),
-                 .output_bytes = static_cast<std::size_t>(request.Integer("output_bytes"))};
+                 .output_bytes = static_cast<std::size_t>(request.Integer("output_bytes")),
+                 .atomic = request.Bool("atomic")};
   const auto id = request.OptionalString("context");
+  const auto found = id ? Find(*id) : nullptr;
+  if (run.atomic && (found ? found->traits().language : LanguageIn(request)) != kPython) {
+    request.Refuse("atomic", "needs Python, since only its variables can be rolled back");
+  }
   Outbox outbox(channel);
-  RunInTurn(id ? Find(*id) : DefaultFor(LanguageIn(request)), channel, outbox, std::move(run));
+  RunInTurn(found ? found : DefaultFor(LanguageIn(request)), channel, outbox, std::move(run));
   outbox.SendAllAndClose();
   return std::nullopt;
 }
@@ -155,23 +166,29 @@ void Contexts::RunInTurn(const std::shared_ptr<Context>& context, Channel& chann
   const auto kernel = ReadyKernel(context, channel);
   ChangedFiles::Recording recording(changed_files_);
   channel.ThrowIfClosed();
-  if (const auto loss = context->TakeUnreportedLoss()) {
-    json::object event{{"event", "state_lost"}};
-    loss->AddTo(event);
-    outbox.Add(event);
-  }
+  if (const auto loss = context->TakeUnreportedLoss()) outbox.Add(loss->AsEvent());
+  std::tie(request.count, request.generation) = context->BeginRun();
 
   OutputFile output_file(workspace_.alias, [this] { return guest_.settings.Admit(kDefaultUser); });
-  Run run(guest_.loop, channel, outbox, *kernel, output_file, std::move(request));
+  MemoryWatch memory(memory_limit_, *kernel);
+  Run run(guest_.loop, channel, outbox, *kernel, memory, output_file, std::move(request));
   json::object done;
   try {
     done = run.Execute();
   } catch (const std::exception&) {
     // Nobody knows any more where in the run the kernel is.
-    context->Bury(kernel, std::nullopt);
+    kernel->child().Signal(SIGKILL);
+    std::ignore = kernel->child().AwaitEnding();
     throw;
   }
-  if (run.ending()) context->Bury(kernel, channel.closed() ? run.ending() : std::nullopt);
+  RunEnd end = run.TakeEnd();
+  if (end.ending) {
+    memory.Stop();
+    outbox.SendWhatFits();
+  }
+  // A server that is behind with this channel would not see a request for a forked kernel.
+  done["state"] = context->EndRun(kernel, std::move(end), channel, outbox.backlog() == 0);
+  memory.Stop();
   ChangedFiles::Summary changes = recording.Finish();
   done["files"] = std::move(changes.files);
   done["files_omitted"] = changes.omitted;

@@ -13,7 +13,7 @@ struct Workspace {
 };
 
 // The context.* calls, and `run`.
-class Contexts {
+class Contexts : public SavableContexts {
  public:
   Contexts(Guest& guest, KernelSource& source, Inotify& inotify, Workspace workspace);
 
@@ -24,7 +24,17 @@ class Contexts {
   Reply Execute(Channel& channel, const Fields& request);
   json::array List();
 
+  // In contexts_state.cpp.
+  Reply Variables(Channel& channel, const Fields& request);
+  bool Quiet() override;
+  json::array SaveContexts(Channel& channel, SectionWriter& writer, bool variables, json::array& left_out) override;
+  void RestoreContexts(StoredCheckpoint checkpoint, const std::string& cause, bool variables) override;
+  void KeepCheckpoint(StoredCheckpoint checkpoint) override;
+
  private:
+  static constexpr std::size_t kMostContexts = 64;
+
+  std::vector<std::shared_ptr<Context>> All();
   std::shared_ptr<Context> Find(const std::string& id);
   std::shared_ptr<Context> DefaultFor(const std::string& language);
   // Needs the lock.
@@ -38,6 +48,7 @@ class Contexts {
   KernelSource& source_;
   Workspace workspace_;
   ChangedFiles changed_files_;
+  MemoryLimit memory_limit_;
   std::mutex mutex_;
   // In order of creation.
   std::vector<std::shared_ptr<Context>> contexts_;

@@ -41,7 +41,7 @@ std::shared_ptr<Kernel> KernelSource::Admit(bool& arrived) {
   auto child = guest_.reaper.Adopt(packet.sender);
   if (!child) return nullptr;
   KernelEnds ends{std::move(packet.fds[0]), std::move(packet.fds[1]), std::move(packet.fds[2])};
-  return std::make_shared<Kernel>(guest_.loop, std::move(child), std::move(ends), true);
+  return std::make_shared<Kernel>(guest_.loop, guest_.reaper, std::move(child), std::move(ends), true);
 }
 
 std::shared_ptr<Kernel> KernelSource::StartCold(const std::string& language, const User& user, const std::string& cwd) {
@@ -55,7 +55,7 @@ std::shared_ptr<Kernel> KernelSource::StartCold(const std::string& language, con
                                      .cwd = cwd,
                                      .fds = {nothing.get(), out.second.get(), err.second.get(), control.second.get()}});
   KernelEnds ends{std::move(out.first), std::move(err.first), std::move(control.first)};
-  return std::make_shared<Kernel>(guest_.loop, std::move(child), std::move(ends), false);
+  return std::make_shared<Kernel>(guest_.loop, guest_.reaper, std::move(child), std::move(ends), false);
 }
 
 }  // namespace cloche::agent

@@ -21,6 +21,11 @@ class LineSocket {
   bool Transfer();
   // Throws Error for a line that is too long.
   std::optional<std::string> NextLine();
+  // Leaves any other line where it is.
+  std::optional<std::string> NextLineStartingWith(std::string_view start) {
+    return incoming_.starts_with(start) ? NextLine() : std::nullopt;
+  }
+  [[nodiscard]] bool has_unread() const { return !incoming_.empty(); }
   [[nodiscard]] bool ended() const { return ended_; }
 
  private:

@@ -4,7 +4,7 @@
 #include <ctime>
 #include <map>
 
-#include "agent/files/walk.hpp"
+#include "base/fd.hpp"
 #include "base/text.hpp"
 
 namespace cloche::agent {
@@ -37,14 +37,7 @@ std::vector<ProcessStat> OffspringAmong(const std::vector<ProcessStat>& processe
 }
 
 std::vector<ProcessStat> FindOffspring(pid_t kernel, const Epoch& since) {
-  std::vector<ProcessStat> processes;
-  const Fd proc(::open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!proc) return processes;
-  for (const DirectoryItem& item : ReadDirectory(proc.get())) {
-    const auto pid = ParseNumber<pid_t>(item.name);
-    if (const auto process = pid ? ReadProcessStat(*pid) : std::nullopt) processes.push_back(*process);
-  }
-  return OffspringAmong(processes, kernel, since);
+  return OffspringAmong(ListProcesses(), kernel, since);
 }
 
 void SignalEach(const std::vector<ProcessStat>& processes, int number) {

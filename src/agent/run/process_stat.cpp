@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "agent/files/walk.hpp"
 #include "base/fd.hpp"
 #include "base/text.hpp"
 
@@ -12,7 +13,9 @@ std::optional<ProcessStat> ParseProcessStat(std::string_view text) {
   const std::size_t name_end = text.rfind(')');
   const auto pid = ParseNumber<pid_t>(text.substr(0, text.find(' ')));
   if (!pid || name_end == std::string_view::npos) return std::nullopt;
-  std::array<std::string_view, 20> rest;
+  const std::size_t name_start = std::min(text.find('(') + 1, name_end);
+  const std::string_view name = text.substr(name_start, name_end - name_start);
+  std::array<std::string_view, 22> rest;
   text.remove_prefix(std::min(name_end + 2, text.size()));
   for (std::string_view& word : rest) {
     const std::size_t end = text.find(' ');
@@ -26,12 +29,26 @@ std::optional<ProcessStat> ParseProcessStat(std::string_view text) {
                      .parent = static_cast<pid_t>(field(4)),
                      .session = static_cast<pid_t>(field(6)),
                      .children_cpu = field(16) + field(17),
-                     .started = field(22)};
+                     .started = field(22),
+                     .resident_pages = field(24),
+                     .defunct = rest[0] == "Z" && field(20) <= 1,
+                     .name = std::string(name)};
 }
 
 std::optional<ProcessStat> ReadProcessStat(pid_t pid) {
   const Fd file(::open(("/proc/" + std::to_string(pid) + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
   return ParseProcessStat(Reread(file.get()));
+}
+
+std::vector<ProcessStat> ListProcesses() {
+  std::vector<ProcessStat> processes;
+  const Fd proc(::open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!proc) return processes;
+  for (const DirectoryItem& item : ReadDirectory(proc.get())) {
+    const auto pid = ParseNumber<pid_t>(item.name);
+    if (const auto process = pid ? ReadProcessStat(*pid) : std::nullopt) processes.push_back(*process);
+  }
+  return processes;
 }
 
 std::string Reread(int file) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cloche::agent {
 
@@ -18,10 +19,15 @@ struct ProcessStat {
   std::int64_t children_cpu = 0;
   // Since boot.
   std::int64_t started = 0;
+  std::int64_t resident_pages = 0;
+  // It has ended, with all its threads, and only waits to be reaped.
+  bool defunct = false;
+  std::string name;
 };
 
 std::optional<ProcessStat> ParseProcessStat(std::string_view text);
 std::optional<ProcessStat> ReadProcessStat(pid_t pid);
+std::vector<ProcessStat> ListProcesses();
 // The present content of an open /proc file of up to 4 KiB; empty if its process has gone.
 std::string Reread(int file);
 std::int64_t TicksPerSecond();

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "agent/run/names.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -29,12 +30,13 @@ bool LooksLikeResult(std::string_view line) {
 
 }  // namespace
 
-Run::Run(Loop& loop, const Channel& channel, Outbox& outbox, Kernel& kernel, OutputFile& output_file,
-         RunRequest request)
+Run::Run(Loop& loop, const Channel& channel, Outbox& outbox, Kernel& kernel, MemoryWatch& memory,
+         OutputFile& output_file, RunRequest request)
     : loop_(loop),
       channel_(channel),
       outbox_(outbox),
       kernel_(kernel),
+      memory_(memory),
       output_file_(output_file),
       request_(std::move(request)),
       limit_(request_.output_bytes, output_file,
@@ -46,6 +48,7 @@ Run::Run(Loop& loop, const Channel& channel, Outbox& outbox, Kernel& kernel, Out
 json::object Run::Execute() {
   Begin();
   while (!finished_ && !ending_) Step();
+  if (!ending_) UndoIfNeeded();
   ReadPipes();
   for (OutputPipe& pipe : kernel_.pipes()) pipe.Release();
   coalescer_.Finish();
@@ -56,15 +59,17 @@ json::object Run::Execute() {
 
 void Run::Begin() {
   for (OutputPipe& pipe : kernel_.pipes()) pipe.Claim();
-  const std::int64_t count = kernel_.CountRun();
-  const std::string order = Serialize(json::object{
-      {"op", "execute"}, {"code", request_.code}, {"env", ToJson(request_.environment)}, {"count", count}});
+  kernel_.MarkUsed();
+  kernel_.ReadNotices();
+  json::object order{
+      {"op", "execute"}, {"code", request_.code}, {"env", ToJson(request_.environment)}, {"count", request_.count}};
+  if (request_.atomic) order["atomic"] = true;
   epoch_ = Epoch::Now();
   kernel_.meter().Begin();
-  kernel_.control().Send(order);
+  kernel_.control().Send(Serialize(order));
   began_ = Clock::now();
   if (request_.timeout.count() > 0) timeout_at_ = began_ + request_.timeout;
-  outbox_.Add({{"event", "started"}, {"count", count}});
+  outbox_.Add({{"event", "started"}, {"count", request_.count}, {"generation", request_.generation}});
 }
 
 void Run::Step() {
@@ -87,12 +92,13 @@ void Run::Step() {
     CollectRemains();
     return;
   }
+  if (!killed_ && Clock::now() >= memory_.due()) KeepWithinMemory();
   coalescer_.EmitWhatIsDue(Clock::now());
   if (reading || Clock::now() < timeout_at_) KeepDeadlines();
 }
 
 Clock::time_point Run::NextDeadline() const {
-  return std::min({coalescer_.due(), timeout_at_, interrupt_at_, kill_at_});
+  return std::min({coalescer_.due(), timeout_at_, interrupt_at_, kill_at_, killed_ ? kNever : memory_.due()});
 }
 
 void Run::KeepDeadlines() {
@@ -107,6 +113,35 @@ void Run::KeepDeadlines() {
   if (now < kill_at_) return;
   if (!interrupted_) fault_ = "it closed its connection to the agent";
   Kill();
+}
+
+void Run::KeepWithinMemory() {
+  const MemoryWatch::Verdict verdict = memory_.Check();
+  if (verdict == MemoryWatch::Verdict::kStandbyMustGo) SpillStandby();
+  if (verdict != MemoryWatch::Verdict::kCellMustGo) return;
+  for_memory_ = true;
+  Kill();
+}
+
+// The cell stands still meanwhile, so that the headroom is the standby's, and so does its clock.
+void Run::SpillStandby() {
+  const auto standby = kernel_.ExchangeProtection().standby;
+  if (!standby) return;
+  const auto stopped_at = Clock::now();
+  kernel_.child().Signal(SIGSTOP);
+  const auto offspring = FindOffspring(kernel_.child().pid(), epoch_);
+  SignalEach(offspring, SIGSTOP);
+  try {
+    kernel_.ExchangeProtection({.spilled = standby->Spill()});
+  } catch (const std::runtime_error& error) {
+    const std::string cause = "the cell needed the standby's memory, and the variables could not be saved first: ";
+    kernel_.ExchangeProtection({.absence = cause + error.what()});
+  }
+  SignalEach(offspring, SIGCONT);
+  kernel_.child().Signal(SIGCONT);
+  for (Clock::time_point* deadline : {&timeout_at_, &kill_at_}) {
+    if (*deadline != kNever) *deadline += Clock::now() - stopped_at;
+  }
 }
 
 void Run::Interrupt() {
@@ -168,7 +203,7 @@ void Run::Handle(const std::string& line) {
     Forward(line);
     return;
   }
-  const json::object message = ParseObject(line, "a line that it sent");
+  json::object message = ParseObject(line, "a line that it sent");
   const Fields fields(message);
   const std::string event = fields.String("event");
   if (event == "result") {
@@ -177,6 +212,13 @@ void Run::Handle(const std::string& line) {
     HandleError(fields);
   } else if (event == "done") {
     finished_ = !killed_;
+    changes_ = std::move(message);
+  } else if (event == "standby") {
+    // One that was made after the cell's end is not what the cell is to be undone by.
+    std::optional<Protection> earlier;
+    if (!changes_.empty()) earlier = kernel_.protection();
+    kernel_.NoteStandby(fields);
+    if (earlier) kernel_.ExchangeProtection(*std::move(earlier));
   } else {
     throw Error(Code::kInternal, "it sent the unknown event " + Quoted(event));
   }
@@ -185,6 +227,7 @@ void Run::Handle(const std::string& line) {
 void Run::HandleError(const Fields& error) {
   const std::string name = error.String("name");
   const std::string traceback = error.String("traceback");
+  error_name_ = Clipped(name, Names::kLongestName);
   if (timed_out_ && name == "KeyboardInterrupt") {
     // Short enough to leave `done` room for its other fields.
     const std::string_view start = std::string_view(traceback).substr(0, wire::kWindow);
@@ -209,16 +252,37 @@ void Run::CollectRemains() {
   if (!finished_) ending_ = kernel_.child().ending();
 }
 
+void Run::UndoIfNeeded() {
+  for_memory_ = memory_.CellKeepsTooMuch();
+  undone_ = !for_memory_ && request_.atomic && (error_name_ || timed_out_) && kernel_.protection().holds();
+  if (!for_memory_ && !undone_) return;
+  Kill();
+  ending_ = kernel_.child().AwaitEnding();
+}
+
+std::string Run::Mishap() const {
+  if (timed_out_) return "ran past its time limit";
+  if (for_memory_) return "ran out of memory";
+  if (undone_) return "raised " + error_name_.value_or("an error") + " in an atomic run";
+  return "ended the kernel (" + ending_.value_or(Ending()).Describe() + ")";
+}
+
+RunEnd Run::TakeEnd() {
+  if (!ending_) return {.changes = std::move(changes_)};
+  return {.ending = ending_, .mishap = Mishap(), .code = std::move(request_.code)};
+}
+
 const char* Run::Outcome() const {
   if (ending_ && kernel_.retired()) return "restarted";
   if (timed_out_) return "timeout";
-  return ending_ ? "died" : "finished";
+  return ending_ && !undone_ ? "died" : "finished";
 }
 
 json::object Run::Conclude() {
-  json::object done{{"event", "done"}, {"outcome", Outcome()}, {"kernel_lost", ending_.has_value()}};
+  json::object done{{"event", "done"}, {"outcome", Outcome()}, {"kernel_lost", ending_ && !undone_}};
   done["usage"] = kernel_.meter().Finish(ending_);
-  if (ending_) ending_->AddTo(done);
+  if (ending_ && !undone_) ending_->AddTo(done);
+  if (for_memory_) done["for_memory"] = true;
   if (!fault_.empty()) done["fault"] = fault_;
   if (traceback_) done["traceback"] = *traceback_;
   if (limit_.truncated()) {

@@ -2,6 +2,7 @@
 
 #include "agent/core/outbox.hpp"
 #include "agent/run/kernel.hpp"
+#include "agent/run/memory_watch.hpp"
 #include "agent/run/offspring.hpp"
 #include "agent/run/output_limit.hpp"
 
@@ -13,23 +14,40 @@ struct RunRequest {
   // Zero for none.
   std::chrono::milliseconds timeout{};
   std::size_t output_bytes = 0;
+  // Whether any error undoes it.
+  bool atomic = false;
+  std::int64_t count = 0;
+  std::int64_t generation = 0;
+};
+
+// How a run left its kernel.
+struct RunEnd {
+  // Set if the kernel has ended, which includes being killed in order to undo the run.
+  std::optional<Ending> ending;
+  // What the cell did, to follow "the cell", if the kernel has ended.
+  std::string mishap;
+  std::string code;
+  // The kernel's `done`.
+  json::object changes;
 };
 
 // One execution in a ready kernel. It never waits for the client, so its deadlines hold whether or not anyone reads.
 class Run {
  public:
-  Run(Loop& loop, const Channel& channel, Outbox& outbox, Kernel& kernel, OutputFile& output_file, RunRequest request);
+  Run(Loop& loop, const Channel& channel, Outbox& outbox, Kernel& kernel, MemoryWatch& memory, OutputFile& output_file,
+      RunRequest request);
 
   // Returns the `done` event, without the changed files, once the kernel is idle or has ended.
   json::object Execute();
-  // Set if the kernel has ended.
-  [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
+  RunEnd TakeEnd();
 
  private:
   void Begin();
   void Step();
   [[nodiscard]] Clock::time_point NextDeadline() const;
   void KeepDeadlines();
+  void KeepWithinMemory();
+  void SpillStandby();
   void Interrupt();
   void Kill();
   void Fault(const std::string& what);
@@ -39,6 +57,8 @@ class Run {
   void HandleError(const Fields& error);
   void Forward(std::string_view message);
   void CollectRemains();
+  void UndoIfNeeded();
+  [[nodiscard]] std::string Mishap() const;
   [[nodiscard]] const char* Outcome() const;
   json::object Conclude();
 
@@ -46,6 +66,7 @@ class Run {
   const Channel& channel_;
   Outbox& outbox_;
   Kernel& kernel_;
+  MemoryWatch& memory_;
   OutputFile& output_file_;
   RunRequest request_;
   OutputLimit limit_;
@@ -62,6 +83,11 @@ class Run {
   bool interrupted_ = false;
   bool killed_ = false;
   bool finished_ = false;
+  bool for_memory_ = false;
+  // The kernel was killed only because the run was atomic.
+  bool undone_ = false;
+  std::optional<std::string> error_name_;
+  json::object changes_;
   std::optional<Ending> ending_;
   std::string fault_;
   std::optional<std::string> traceback_;

@@ -63,8 +63,8 @@ class RunTest : public testing::Test {
       if (::setsid() != -1 && KeepOnly(fds)) ::execl("/bin/sh", "sh", "-c", text.c_str(), nullptr);
       ::_exit(127);
     });
-    kernel_.emplace(loop_, child, KernelEnds{std::move(out.first), std::move(err.first), std::move(control.first)},
-                    false);
+    kernel_.emplace(loop_, reaper_, child,
+                    KernelEnds{std::move(out.first), std::move(err.first), std::move(control.first)}, false);
     control.second = Fd();
     kernel_->AwaitReady(lone_.channel);
   }
@@ -73,7 +73,11 @@ class RunTest : public testing::Test {
   json::object Execute(std::chrono::milliseconds timeout = 30s) {
     Outbox outbox(lone_.channel);
     OutputFile file(scratch_.path(), ActingAs::Agent);
-    agent::Run run(loop_, lone_.channel, outbox, *kernel_, file, {.timeout = timeout, .output_bytes = 64 << 20});
+    const Settings settings({});
+    MemoryLimit no_limit(settings, {});
+    MemoryWatch memory(no_limit, *kernel_);
+    agent::Run run(loop_, lone_.channel, outbox, *kernel_, memory, file,
+                   {.timeout = timeout, .output_bytes = 64 << 20});
     json::object done = run.Execute();
     outbox.SendWhatFits();
     return done;
@@ -192,7 +196,7 @@ TEST_F(RunTest, AFailedStartQuotesWhatTheKernelPrinted) {
 }
 
 TEST(ProcessStat, ANameCannotForgeTheOtherFields) {
-  const auto process = ParseProcessStat("42 (a) S 9 9 9) R 7 42 40 0 -1 0 0 0 0 0 1 2 30 4 20 0 1 0 555 0\n");
+  const auto process = ParseProcessStat("42 (a) S 9 9 9) R 7 42 40 0 -1 0 0 0 0 0 1 2 30 4 20 0 1 0 555 0 66 0\n");
   ASSERT_TRUE(process);
   EXPECT_EQ(std::tuple(process->pid, process->parent, process->session), std::tuple(42, 7, 40));
   EXPECT_EQ(std::pair(process->children_cpu, process->started), std::pair(34L, 555L));

@@ -1,0 +1,59 @@
+#include "agent/run/saved_variables.hpp"
+
+#include "agent/run/names.hpp"
+#include "agent/system/guest_path.hpp"
+#include "agent/system/output_pipe.hpp"
+#include "base/error.hpp"
+#include "wire/frame.hpp"
+
+namespace cloche::agent {
+namespace {
+
+constexpr std::size_t kMostLeftOut = 1000;
+constexpr const char* kSpillFolder = "/var/cache/user";
+constexpr std::int64_t kMostUnflushed = 32 << 20;
+
+}  // namespace
+
+std::vector<LeftOut> LeftOutIn(const Fields& message) {
+  std::vector<LeftOut> left_out;
+  for (const json::value& item : message.Array("left_out")) {
+    if (left_out.size() == kMostLeftOut) break;
+    const Fields fields = Fields::Of(item, "left_out");
+    left_out.push_back({.name = Clipped(fields.String("name"), Names::kLongestName),
+                        .reason = Clipped(fields.String("reason"), Names::kLongestReason / 2)});
+  }
+  return left_out;
+}
+
+void SavedVariables::CopyTo(const ByteSink& sink) const {
+  ReadBuffer buffer(wire::kMaxPayload);
+  for (std::int64_t copied = 0; copied < length;) {
+    const auto wanted = std::min<std::size_t>(wire::kMaxPayload, length - copied);
+    const ssize_t size = Sys("read saved variables",
+                             [&] { return ::pread(file->get(), buffer.space().data(), wanted, offset + copied); });
+    if (size == 0) throw Error(Code::kInternal, "the saved variables are cut short");
+    sink({buffer.space().data(), static_cast<std::size_t>(size)});
+    copied += size;
+  }
+}
+
+SpillFile::SpillFile() : file_(std::make_shared<Fd>(TryOpenGuest(AT_FDCWD, kSpillFolder, O_RDWR | O_TMPFILE, 0600))) {
+  if (!*file_) ThrowErrno(std::string("make a file in ") + kSpillFolder);
+}
+
+void SpillFile::Append(std::string_view bytes) {
+  WriteAll(file_->get(), bytes, "write them to the disk");
+  length_ += std::ssize(bytes);
+  if (length_ - flushed_ < kMostUnflushed) return;
+  // Unwritten pages cannot be reclaimed, and the sandbox is short of memory.
+  ::sync_file_range(file_->get(), flushed_, 0, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER);
+  ::posix_fadvise(file_->get(), 0, 0, POSIX_FADV_DONTNEED);
+  flushed_ = length_;
+}
+
+SavedVariables SpillFile::Finish(std::vector<LeftOut> left_out) const {
+  return {.file = file_, .length = length_, .left_out = std::move(left_out)};
+}
+
+}  // namespace cloche::agent
