@@ -27,8 +27,9 @@ from cloche_kernel.scripts.script import Script
 # A new fork that is left alone for this long is waiting in a pool, and has time to rehearse.
 _IDLE_MS = 30
 # Lets a reply get to its client before the next standby is made.
-_COURTESY_MS = 1
+_COURTESY_MS = 3
 _THREAD_CHECK_MS = 1000
+_STOCK_HOOK_MODULES = ("IPython.core.interactiveshell", "IPython.core.displaypub", "matplotlib.pyplot")
 _PREPAID_CELL = "total = len([1, 2])\ntotal + 1"
 FIRST_CELL = """
 import numpy, pandas, matplotlib.pyplot
@@ -135,7 +136,8 @@ class Kernel:
     def _prepay(self) -> None:
         """Takes the page faults that the clone would cost the next cell, without running any hook of the code's."""
         shell = self._shell
-        if shell.ast_transformers or any(shell.events.callbacks.values()):
+        hooks = (hook for each in shell.events.callbacks.values() for hook in each)
+        if shell.ast_transformers or not all(getattr(hook, "__module__", "") in _STOCK_HOOK_MODULES for hook in hooks):
             return
         filename, scratch = f"{FILENAME_PREFIX}0>", dict[str, object]()
         self._channel.rehearse()

@@ -11,6 +11,8 @@ namespace {
 constexpr const char* kDied = "died";
 constexpr std::size_t kLongestUndoneCode = 256 << 10;
 constexpr int kMostRelapses = 4;
+// Tearing down a used standby keeps a core busy for longer than a small cell's reply takes, so the reply goes first.
+constexpr auto kStandbysReprieve = std::chrono::milliseconds(2);
 
 Names::Cause AsOfNow(std::string reason) {
   return {.reason = std::move(reason), .at_ms = Now().time_since_epoch().count()};
@@ -161,16 +163,16 @@ std::pair<std::int64_t, std::int64_t> Context::BeginRun() {
 }
 
 json::object Context::EndRun(const std::shared_ptr<Kernel>& kernel, RunEnd end, Channel& channel, bool may_fork) {
-  // The standby goes together with the names that describe it, and is killed once the lock is free.
-  Protection protection;
   std::unique_lock lock(mutex_);
-  protection = kernel->ExchangeProtection();
+  // Under the lock, so that a checkpoint never pairs the old standby with the new names.
+  Protection protection = kernel->ExchangeProtection();
   std::string absence = AbsenceOf(protection, is_python());
   Loss loss;
   if (kernel_ != kernel) {
     loss.fate = Fate::kLost;
   } else if (!end.ending) {
     names_.Apply(end.changes);
+    if (protection.standby) guest_.loop.After(kStandbysReprieve, [dying = std::move(protection.standby)] {});
   } else {
     undone_ = Undone{.code = Clipped(end.code, kLongestUndoneCode),
                      .cause = AsOfNow("the cell that defined it " + end.mishap + ", and was undone")};
