@@ -17,6 +17,8 @@ Agent::Agent(const Inheritance& inheritance)
       files_(guest_.settings, inotify_),
       watchers_(guest_.settings, inotify_),
       contexts_(guest_, kernel_source_, inotify_, {.path = wire::kWorkspace, .alias = wire::kWorkspaceAlias}),
+      checkpoints_(guest_.settings, contexts_, inheritance.checkpoint_door,
+                   WritableTrees(inheritance.root_changes, inheritance.image)),
       sudo_(guest_),
       link_(inheritance.stream, [this](Channel& channel) { return Dispatch(channel); }) {
   guest_.loop.Watch(inheritance.stream, [this] {
@@ -64,6 +66,10 @@ std::map<std::string_view, Agent::Call> Agent::MakeCalls() {
       {"context.restart", std::bind_front(&Contexts::Restart, &contexts_)},
       {"context.remove", std::bind_front(&Contexts::Remove, &contexts_)},
       {"context.variables", std::bind_front(&Contexts::Variables, &contexts_)},
+      {"quiet", std::bind_front(&Checkpoints::Quiet, &checkpoints_)},
+      {"checkpoint.save", std::bind_front(&Checkpoints::Save, &checkpoints_)},
+      {"checkpoint.restore", std::bind_front(&Checkpoints::Restore, &checkpoints_)},
+      {"checkpoint.keep", std::bind_front(&Checkpoints::Keep, &checkpoints_)},
       {"run", std::bind_front(&Contexts::Execute, &contexts_)},
   };
 }

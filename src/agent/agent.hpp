@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/checkpoint/checkpoints.hpp"
 #include "agent/core/link.hpp"
 #include "agent/files/files.hpp"
 #include "agent/process/processes.hpp"
@@ -14,6 +15,9 @@ struct Inheritance {
   int stream = -1;
   int kernel_door = -1;
   int inotify = -1;
+  int checkpoint_door = -1;
+  int root_changes = -1;
+  int image = -1;
   std::vector<int> work_cgroups;
 };
 
@@ -39,6 +43,7 @@ class Agent {
   Files files_;
   Watchers watchers_;
   Contexts contexts_;
+  Checkpoints checkpoints_;
   sudo::Service sudo_;
   Link link_;
   std::map<std::string_view, Call> calls_ = MakeCalls();

@@ -52,7 +52,12 @@ void SetUpSignals() {
   const int send_buffer = wire::kWindow;
   ::setsockopt(wire::kStreamFd, SOL_SOCKET, SO_SNDBUF, &send_buffer, sizeof send_buffer);
 
-  Inheritance inheritance{.stream = wire::kStreamFd, .kernel_door = wire::kKernelDoorFd, .inotify = wire::kInotifyFd};
+  Inheritance inheritance{.stream = wire::kStreamFd,
+                          .kernel_door = wire::kKernelDoorFd,
+                          .inotify = wire::kInotifyFd,
+                          .checkpoint_door = wire::kCheckpointDoorFd,
+                          .root_changes = wire::kRootChangesFd,
+                          .image = wire::kImageFd};
   for (int index = 0; index < *cgroup_count; ++index)
     inheritance.work_cgroups.push_back(wire::kFirstWorkCgroupFd + index);
   Agent agent(inheritance);
