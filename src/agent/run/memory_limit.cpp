@@ -40,6 +40,11 @@ MemoryLimit::Loan::~Loan() {
   limit_.borrowers_.erase(entry_);
 }
 
+void MemoryLimit::Loan::Follow(std::weak_ptr<Standby> standby) {
+  const std::scoped_lock lock(limit_.mutex_);
+  *entry_ = std::move(standby);
+}
+
 std::int64_t MemoryLimit::Ceiling() const {
   // Page tables and the like count against the limit too, and cgroup v1 does not list them.
   constexpr std::int64_t kOverheadShare = 128;

@@ -34,6 +34,9 @@ class MemoryLimit {
     // The last loan's end puts the limit back, and kills what stands in the way.
     ~Loan();
 
+    // A kernel with threads replaces its standby as the cell begins.
+    void Follow(std::weak_ptr<Standby> standby);
+
    private:
     MemoryLimit& limit_;
     std::list<std::weak_ptr<Standby>>::iterator entry_;

@@ -31,7 +31,7 @@ MemoryWatch::MemoryWatch(MemoryLimit& limit, const Kernel& kernel)
 MemoryWatch::Verdict MemoryWatch::Check() {
   const Protection protection = kernel_.protection();
   const std::int64_t ceiling = limit_.Ceiling();
-  // A kernel with threads names a new standby as the cell begins.
+  if (loan_) loan_->Follow(protection.standby);
   const bool wanted = loan_ || protection.standby || !protection.known();
   const auto usage = wanted && ceiling > 0 ? limit_.Measure() : std::nullopt;
   due_ = Clock::now() + kLongestPause;
