@@ -134,7 +134,8 @@ bool Context::Remind(const std::shared_ptr<Kernel>& kernel) {
   json::object reminder{{"lost", names_.DescribeLost()}};
   lock.unlock();
   if (!undone && reminder["lost"].get_array().empty()) {
-    kernel->MarkReminded();
+    // An unused one may yet be handed to a restored context, which has names to tell of.
+    if (kernel->used()) kernel->MarkReminded();
     return true;
   }
   if (undone) {
