@@ -78,7 +78,9 @@ std::vector<std::string> Names::RevertTo(const Names& earlier, const Cause& caus
     const auto then = earlier.origins_.find(name);
     return then != earlier.origins_.end() && !then->second.loss;
   });
-  for (const std::string& name : lost) Lose(name, cause);
+  // Each reason takes room, which could push out a newer name's code before its turn.
+  const auto before = origins_;
+  for (const std::string& name : lost) Put(name, {.code = before.at(name).code, .loss = cause});
   for (const std::string& name : earlier.Alive()) Put(name, {.code = earlier.origins_.at(name).code});
   return lost;
 }
