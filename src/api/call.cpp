@@ -34,7 +34,7 @@ const Route* Match(std::span<const Route> routes, Call& call) {
       if (pattern[at] == "*") call.argument = path[at];
       if (pattern[at] != "ID") continue;
       call.sandbox = call.service.sandboxes.Find(path[at]);
-      if (!call.sandbox) throw Error(Code::kNotFound, fmt::format("The sandbox {} was not found", Quoted(path[at])));
+      if (!call.sandbox) throw Error(Code::kNotFound, NotFoundText(call.service, path[at]));
     }
     return &route;
   }
@@ -106,6 +106,17 @@ Task<sandbox::ChannelPtr> OpenInGuest(Call& call, json::object request) {
 Task<json::object> AskGuest(Call& call, json::object request) {
   const sandbox::ChannelPtr channel = co_await OpenInGuest(call, std::move(request));
   co_return co_await channel->ReceiveMessage();
+}
+
+Task<json::object> AskKernel(Call& call, json::object request) {
+  sandbox::ChannelPtr channel = co_await OpenInGuest(call, std::move(request));
+  co_return co_await call.sandbox->ReplyAfterKernel(std::move(channel));
+}
+
+std::string NotFoundText(const Service& service, const std::string& id) {
+  return service.sandboxes.WasLost(id)
+             ? "The sandbox was not found: it was lost when its host stopped, and had no checkpoint"
+             : "The sandbox was not found";
 }
 
 std::optional<std::int64_t> QueryNumber(const Call& call, std::string_view name, std::int64_t least,

@@ -51,6 +51,8 @@ class StatusError : public Error {
 };
 
 int StatusOf(const Error& error);
+// For an id that is no live sandbox's. The SDKs look for the words "was not found".
+std::string NotFoundText(const Service& service, const std::string& id);
 
 // An empty body is an empty object.
 Task<json::object> ReadJson(Call& call, std::size_t limit);
@@ -63,6 +65,8 @@ Task<> BeginStream(Call& call, const char* content_type);
 // Opens a call to the sandbox, which is cancelled if the client goes away.
 Task<sandbox::ChannelPtr> OpenInGuest(Call& call, json::object request);
 Task<json::object> AskGuest(Call& call, json::object request);
+// The same, for a call that may need a kernel started.
+Task<json::object> AskKernel(Call& call, json::object request);
 
 // Nothing if absent; throws an Error that names the parameter if it is no number in range.
 std::optional<std::int64_t> QueryNumber(const Call& call, std::string_view name, std::int64_t least, std::int64_t most);

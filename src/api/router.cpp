@@ -10,7 +10,7 @@ namespace cloche::api {
 namespace {
 
 // Parts of E2B's API that Cloche lacks, by the first segment of their paths after any version.
-constexpr std::array kMissingFamilies = {"sandboxes", "templates", "snapshots", "volumes", "volumecontent", "secrets"};
+constexpr std::array kMissingFamilies = {"sandboxes", "templates", "volumes", "volumecontent", "secrets"};
 
 std::string Describe(const http::Request& request) {
   return Quoted(request.method + " " + request.target.substr(0, request.target.find('?')));
@@ -38,7 +38,7 @@ Task<> Probe(Call& call) {
 Task<> ToControlPlane(Call& call) {
   if (IsPath(call, "healthz") || IsPath(call, "readyz") || IsPath(call, "health")) return Probe(call);
   if (!HasApiKey(call)) throw Error(Code::kUnauthenticated, "the X-API-Key header is missing or holds no valid key");
-  for (const auto routes : {SandboxRoutes(), ClocheRoutes()}) {
+  for (const auto routes : {SandboxRoutes(), SnapshotRoutes(), ClocheRoutes()}) {
     if (const Route* route = Match(routes, call)) return route->handle(call);
   }
   std::span<const std::string> path = call.request.segments;
@@ -82,11 +82,10 @@ Task<> ToSandbox(Call& call, Address address) {
   call.sandbox = call.service.sandboxes.Find(address.id);
   if (!call.sandbox) throw sandbox::Gone();
   // Asking after its health takes no credential, so it must not wake a sandbox.
-  const bool wakes = call.sandbox->record().auto_resume && !(address.port == kEnvdPort && IsPath(call, "health"));
+  const bool wakes = call.sandbox->resumes_on_traffic() && !(address.port == kEnvdPort && IsPath(call, "health"));
   if (call.sandbox->paused() && !wakes) throw sandbox::Gone();
   Authorize(call, address.port);
-  if (call.sandbox->paused()) co_await call.sandbox->Resume(call.sandbox->record().lifetime);
-  co_await ToPort(call, address.port);
+  return ToPort(call, address.port);
 }
 
 std::optional<Address> AddressOf(const Call& call) {
@@ -97,7 +96,9 @@ std::optional<Address> AddressOf(const Call& call) {
 
 Task<> ReplyError(Call& call, const Error& error, const std::optional<Address>& address) {
   if (address && dynamic_cast<const sandbox::Gone*>(&error) != nullptr) {
-    return ReplyJson(call, 502, json::object{{"code", 502}, {"message", error.what()}, {"sandboxId", address->id}});
+    return ReplyJson(
+        call, 502,
+        json::object{{"code", 502}, {"message", NotFoundText(call.service, address->id)}, {"sandboxId", address->id}});
   }
   if (error.code() == Code::kInternal) spdlog::warn("{}: {}", Describe(call.request), Quoted(error.what()));
   if (address && address->port == kEnvdPort && IsConnectCall(call)) return ReplyConnectError(call, error);
@@ -115,6 +116,7 @@ Task<> Handle(Service& service, http::Exchange& exchange) {
   std::optional<Address> address;
   std::optional<Task<>> apology;
   try {
+    if (service.sandboxes.stopping()) throw Error(Code::kUnavailable, "the server is stopping");
     address = AddressOf(call);
     if (address) {
       co_await ToSandbox(call, *address);

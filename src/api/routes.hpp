@@ -6,6 +6,7 @@ namespace cloche::api {
 
 // With the API key.
 std::span<const Route> SandboxRoutes();
+std::span<const Route> SnapshotRoutes();
 std::span<const Route> ClocheRoutes();
 
 // Addressed to a sandbox.

@@ -2,8 +2,10 @@
 
 #include <malloc.h>
 #include <spdlog/spdlog.h>
+#include <sys/signalfd.h>
 
 #include <boost/asio/io_context.hpp>
+#include <csignal>
 
 #include "api/routes.hpp"
 #include "http/server.hpp"
@@ -21,25 +23,39 @@ Task<> Vital(Task<> task) {
   ::_exit(1);
 }
 
-Task<> StartAndServe(Service& service, std::shared_ptr<http::Tls> tls, Fd listener) {
+Fd WatchForTermination() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::sigaddset(&signals, SIGTERM);
+  return Fd(Sys("watch signals", [&] { return ::signalfd(-1, &signals, SFD_CLOEXEC); }));
+}
+
+Task<> Live(Executor executor, Service& service, std::shared_ptr<http::Tls> tls, Fd listener) {
   co_await service.sandboxes.Start();
   const http::Handler handler = [&service](http::Exchange& exchange) { return Handle(service, exchange); };
-  co_await http::Serve(std::move(listener), std::move(tls), handler);
+  Spawn(executor, Vital(http::Serve(std::move(listener), std::move(tls), handler)));
+  Socket termination(executor, WatchForTermination());
+  std::array<char, sizeof(signalfd_siginfo)> signal{};
+  co_await termination.ReadSome(signal);
+  co_await service.sandboxes.Stop();
 }
 
 }  // namespace
 
-void RunServer(const ServerSettings& settings, Fd launcher_socket, Fd listener) {
+void RunServer(const ServerSettings& settings, const std::string& image, Fd launcher_socket, Fd listener) {
   // Frames come and go by the thousand in a transfer, and each would otherwise be mapped and faulted in anew.
   ::mallopt(M_MMAP_THRESHOLD, 2 << 20);
   ::mallopt(M_TRIM_THRESHOLD, 8 << 20);
   asio::io_context loop(1);
   const Executor executor = loop.get_executor();
-  sandbox::Host host(executor, std::move(launcher_socket), std::string("/") + storage::kRecordsFile);
-  sandbox::Manager sandboxes(host, settings.config);
+  sandbox::Host host(executor, std::move(launcher_socket), image);
+  // Checkpoints may use half of the reserve, so that a host which is refusing new sandboxes can still save its old
+  // ones.
+  sandbox::Store store("/", settings.config.disk_reserve_mb << 19);
+  sandbox::Manager sandboxes(host, store, settings.config);
   Service service{settings.config, sandboxes, settings.api_key, settings.domain};
   Spawn(executor, Vital(host.launcher().ReadAnswers()));
-  Spawn(executor, Vital(StartAndServe(service, settings.tls, std::move(listener))));
+  Spawn(executor, Vital(Live(executor, service, settings.tls, std::move(listener))));
   loop.run();
 }
 

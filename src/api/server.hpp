@@ -19,7 +19,8 @@ struct ServerSettings {
   std::shared_ptr<http::Tls> tls;
 };
 
-// The server process, whose root folder holds the records. It ends the process when the launcher has gone.
-void RunServer(const ServerSettings& settings, Fd launcher_socket, Fd listener);
+// The server process, whose root folder holds the records. It ends the process when the launcher has gone, or
+// once it has checkpointed every sandbox after a SIGTERM, which must be blocked.
+void RunServer(const ServerSettings& settings, const std::string& image, Fd launcher_socket, Fd listener);
 
 }  // namespace cloche::api

@@ -90,10 +90,14 @@ std::size_t WholeCharacters(std::string_view bytes) {
   return bytes.size();
 }
 
+std::string Clip(std::string_view text, std::size_t longest) {
+  return std::string(text.size() > longest ? text.substr(0, WholeCharacters(text.substr(0, longest))) : text);
+}
+
 std::string Quoted(std::string_view text) {
   constexpr std::size_t kLongest = 200;
   const bool cut = text.size() > kLongest;
-  std::string shown = ValidUtf8(cut ? text.substr(0, WholeCharacters(text.substr(0, kLongest))) : text);
+  std::string shown = ValidUtf8(Clip(text, kLongest));
   std::ranges::replace_if(shown, [](unsigned char letter) { return letter < 0x20 || letter == 0x7F; }, '?');
   return "'" + shown + (cut ? "...'" : "'");
 }

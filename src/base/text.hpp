@@ -31,6 +31,8 @@ std::optional<long long> NumberAfter(std::string_view table, std::string_view ke
 std::string ValidUtf8(std::string_view bytes);
 // The length of `bytes` without a last character that more bytes could complete.
 std::size_t WholeCharacters(std::string_view bytes);
+// At most that many bytes of it, cut between characters.
+std::string Clip(std::string_view text, std::size_t longest);
 // Someone else's text for a message or a log: quoted, valid, short and without control characters.
 std::string Quoted(std::string_view text);
 // As one word of a shell command; a plain word is left alone.

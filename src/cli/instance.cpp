@@ -30,7 +30,8 @@ void LogToStderr(spdlog::level::level_enum level) {
 }
 
 launcher::Settings SettingsFor(const policy::Config& config) {
-  return {.image_root = EnsureImage(config) / "rootfs",
+  return {.image = EnsureImage(config),
+          .image_dir = std::filesystem::absolute(config.image_dir),
           .runtime_dir = RuntimeDir(),
           .capacity = static_cast<std::uint32_t>(config.max_sandboxes + config.pool_size + kSpareCapacity),
           .memory_reserve_mb = config.memory_reserve_mb,
@@ -60,7 +61,7 @@ void RunInstance(const launcher::Settings& settings, const api::ServerSettings& 
   // The server has no files to load OpenSSL's configuration from.
   OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, nullptr);
   const auto server_main = [&](Fd socket, Fd listening) {
-    api::RunServer(server, std::move(socket), std::move(listening));
+    api::RunServer(server, settings.image.filename(), std::move(socket), std::move(listening));
   };
   launcher::Run(settings, listener, server_main, on_started);
 }
@@ -100,11 +101,14 @@ void Serve(const policy::Config& config) {
 TemporaryInstance::TemporaryInstance(policy::Config config) : api_key_(NewApiKey()) {
   config.max_sandboxes = 1;
   config.pool_size = 0;
-  for (auto& [name, options] : config.profiles) options.warm_start = false;
+  for (auto& [name, options] : config.profiles) {
+    options.warm_start = options.hibernate_on_timeout = false;
+    options.idle_s = 0;
+  }
   launcher::Settings settings = SettingsFor(config);
   settings.capacity = 1;
   settings.zygote = false;
-  settings.disk_dir = settings.image_root.parent_path();
+  settings.disk_dir = settings.image;
   const http::Listener listener = http::Listen("127.0.0.1:0");
   url_ = UrlOf(listener, false);
   auto [failure, report] = MakePipe();

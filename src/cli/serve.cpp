@@ -6,9 +6,6 @@
 namespace cloche::cli {
 namespace {
 
-constexpr std::int64_t kMostSandboxes = 8000;
-constexpr std::int64_t kLargestPool = 1000;
-
 struct Arguments {
   ConfigFlags config;
   std::optional<std::string> listen;
@@ -49,9 +46,9 @@ void AddServe(Program& program) {
   command.Option("--tls-cert", "FILE", arguments->tls_cert,
                  "A PEM certificate chain; the server then speaks HTTPS only");
   command.Option("--tls-key", "FILE", arguments->tls_key, "The certificate's PEM key");
-  command.Integer("--max-sandboxes", arguments->max_sandboxes, 1, kMostSandboxes,
+  command.Integer("--max-sandboxes", arguments->max_sandboxes, 1, policy::kMostSandboxes,
                   "One more is refused (" + std::to_string(defaults.max_sandboxes) + ")");
-  command.Integer("--pool-size", arguments->pool_size, 0, kLargestPool,
+  command.Integer("--pool-size", arguments->pool_size, 0, policy::kLargestPool,
                   "Ready sandboxes to keep; 0 turns the pool off (" + std::to_string(defaults.pool_size) + ")");
   command.OnRun([arguments] {
     const policy::Config config = ConfigOf(*arguments);

@@ -119,6 +119,8 @@ void AddSocketRules(Rules& rules) {
     }
   }
   rules.Add(SCMP_ACT_ALLOW, "socket", {Is(0, AF_NETLINK), Is(2, NETLINK_ROUTE)});
+  // The answer of a kernel without auditing, and the only one that useradd and its like carry on from.
+  rules.Add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket", {Is(0, AF_NETLINK), Is(2, NETLINK_AUDIT)});
 }
 
 // Only terminal, socket and a few file requests: the rest reach into file system and device drivers.

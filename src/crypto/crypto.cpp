@@ -53,7 +53,9 @@ std::string Base64Url(std::string_view bytes) {
 
 std::optional<std::string> FromBase64(std::string_view text) {
   std::string standard(text.substr(0, text.find_last_not_of('=') + 1));
-  if (standard.size() % 4 == 1 || standard.find_first_of("= \t\r\n") != std::string::npos) return std::nullopt;
+  // OpenSSL would skip or accept these.
+  const auto stray = [](char letter) { return letter == '=' || letter <= ' '; };
+  if (standard.size() % 4 == 1 || std::ranges::any_of(standard, stray)) return std::nullopt;
   std::ranges::replace(standard, '-', '+');
   std::ranges::replace(standard, '_', '/');
   const std::size_t size = standard.size() * 3 / 4;

@@ -10,7 +10,7 @@ using wire::LaunchOp;
 
 constexpr std::chrono::seconds kPatience{60};
 
-const wire::Limits& Checked(const wire::Limits& limits) {
+wire::Limits Checked(const wire::Limits& limits) {
   for (const auto field :
        {&wire::Limits::millicpus, &wire::Limits::memory_mb, &wire::Limits::pids, &wire::Limits::disk_mb}) {
     if (limits.*field < wire::kLeastLimits.*field || limits.*field > wire::kMostLimits.*field) {
@@ -22,9 +22,9 @@ const wire::Limits& Checked(const wire::Limits& limits) {
 
 }  // namespace
 
-void Dispatcher::Handle(const wire::LaunchRequest& request) {
-  Pending pending{request, Clock::now() + kPatience};
-  if (!Attempt(pending)) pending_.push_back(pending);
+void Dispatcher::Handle(const wire::LaunchRequest& request, Fd file) {
+  Pending pending{request, Clock::now() + kPatience, std::move(file)};
+  if (!Attempt(pending)) pending_.push_back(std::move(pending));
 }
 
 bool Dispatcher::RemoveEnded() {
@@ -97,7 +97,9 @@ bool Dispatcher::StepStart(const Pending& pending, Answer& answer) {
   const std::string id(pending.request.id.view());
   if (!pending.begun) {
     if (!IsId(id) || sandboxes_.contains(id)) throw Error(Code::kInvalidArgument, "that is no new sandbox id");
-    sandboxes_.emplace(id, Entry{tier_.Start(id, Checked(pending.request.limits)), Stage::kStarting});
+    sandboxes_.emplace(
+        id, Entry{tier_.Start(id, Checked(pending.request.limits), std::string(pending.request.image.view())),
+                  Stage::kStarting});
     return false;
   }
   const auto found = sandboxes_.find(id);
@@ -151,6 +153,12 @@ bool Dispatcher::Step(Pending& pending, Answer& answer) {
       return true;
     case LaunchOp::kAwaitZygote:
       return !warming_;
+    case LaunchOp::kAttachCheckpoint:
+      Live(id).AttachCheckpoint(pending.file);
+      return true;
+    case LaunchOp::kCheckMemory:
+      tier_.CheckMemory();
+      return true;
   }
   throw Error(Code::kInvalidArgument, "unknown request");
 }

@@ -17,7 +17,7 @@ class Dispatcher {
 
   Dispatcher(Tier& tier, Send send) : tier_(tier), send_(std::move(send)) {}
 
-  void Handle(const wire::LaunchRequest& request);
+  void Handle(const wire::LaunchRequest& request, Fd file);
   // Moves on what is under way. True if anything still is.
   bool Advance();
   // Drops a dead server's requests, and the sandboxes that it never received.
@@ -36,6 +36,7 @@ class Dispatcher {
   struct Pending {
     wire::LaunchRequest request;
     std::chrono::steady_clock::time_point deadline;
+    Fd file;
     bool begun = false;
   };
   struct Answer {

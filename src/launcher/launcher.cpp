@@ -25,6 +25,7 @@ constexpr int kBusyPollMs = 5;
 constexpr int kIdlePollMs = 10'000;
 constexpr std::chrono::seconds kShortestServerLife{1};
 constexpr int kMostQuickDeaths = 5;
+constexpr std::chrono::minutes kLongestFarewell{30};
 constexpr std::chrono::seconds kLongestShutdown{60};
 
 Fd WatchSignals() {
@@ -69,6 +70,7 @@ class Launcher {
       if (!stopping_) KeepServerRunning();
       TakeRequests();
     }
+    if (!settings_.records_dir.empty()) LetServerFinish();
   }
 
   void ShutDown() {
@@ -83,6 +85,15 @@ class Launcher {
   }
 
  private:
+  // The server checkpoints every sandbox. A second signal cuts that short.
+  void LetServerFinish() {
+    Kill(server_.process, SIGTERM);
+    const Clock::time_point deadline = Clock::now() + kLongestFarewell;
+    for (stopping_ = false; !stopping_ && server_.socket && Clock::now() < deadline; TakeRequests()) {
+      Wait(dispatcher_.Advance() ? kBusyPollMs : kIdlePollMs);
+    }
+  }
+
   void Wait(int timeout_ms) {
     std::array<pollfd, 2> sources{{{signals_.get(), POLLIN, 0}, {server_.socket.get(), POLLIN, 0}}};
     ::poll(sources.data(), sources.size(), timeout_ms);
@@ -113,10 +124,10 @@ class Launcher {
     constexpr int kMostAtOnce = 16;
     for (int taken = 0; taken < kMostAtOnce && server_.socket; ++taken) {
       wire::LaunchRequest request;
-      const Packet packet = ReceivePacket(server_.socket.get(), WritableBytesOf(request), MSG_DONTWAIT);
+      Packet packet = ReceivePacket(server_.socket.get(), WritableBytesOf(request), MSG_DONTWAIT);
       if (packet.size < 0 && errno == EAGAIN) return;
       if (packet.size == sizeof request) {
-        dispatcher_.Handle(request);
+        dispatcher_.Handle(request, std::move(packet.fds[0]));
       } else {
         DropServer();
       }

@@ -2,9 +2,13 @@
 
 #include <fmt/format.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
+#include <map>
 #include <optional>
 
+#include "base/packet.hpp"
+#include "base/text.hpp"
 #include "launcher/native_builder.hpp"
 #include "launcher/process.hpp"
 #include "launcher/user_namespace.hpp"
@@ -20,7 +24,7 @@ struct Shared {
       : lease(ids),
         cgroups(ids, settings.waivers),
         disks(settings.disk_dir),
-        workshop(MakeWorkshop(settings)),
+        workshop(MakeWorkshop(settings.image / "rootfs", settings.runtime_dir)),
         zygote_namespace(MakeZygoteNamespace(ids)) {
     if (settings.zygote) zygote.emplace(workshop, zygote_namespace, ids.zygote_id());
   }
@@ -46,7 +50,8 @@ class NativeSandbox final : public Enclosure {
   NativeSandbox& operator=(const NativeSandbox&) = delete;
   ~NativeSandbox() override { shared_.lease.ReturnBlock(id_block_); }
 
-  void Build(const wire::Limits& limits) {
+  void Build(const wire::Limits& limits, const Fd& workshop) {
+    has_zygote_ = shared_.zygote && &workshop == &shared_.workshop;
     constexpr int kStreamBuffer = 1 << 20;
     Fd agent_stream;
     Fd agent_door;
@@ -60,7 +65,7 @@ class NativeSandbox final : public Enclosure {
     for (const Fd* door : {&door_, &checkpoint_door_}) {
       Sys("make a door one-way", [&] { return ::shutdown(door->get(), SHUT_RD); });
     }
-    const Blueprint plan{shared_.workshop,
+    const Blueprint plan{workshop,
                          shared_.zygote_namespace,
                          shared_.launcher,
                          shared_.disks,
@@ -87,8 +92,15 @@ class NativeSandbox final : public Enclosure {
 
   [[nodiscard]] int stream() const override { return stream_.get(); }
   void SetLimits(const wire::Limits& limits) override { cgroups_.SetLimits(limits); }
-  bool ForkKernel() override {
-    return shared_.zygote && shared_.zygote->Fork(agent_, door_, cgroups_.OpenLeaf("work"));
+  bool ForkKernel() override { return has_zygote_ && shared_.zygote->Fork(agent_, door_, cgroups_.OpenLeaf("work")); }
+  void AttachCheckpoint(const Fd& file) override {
+    struct stat state{};
+    if (::fstat(file.get(), &state) != 0 || !S_ISREG(state.st_mode) ||
+        (::fcntl(file.get(), F_GETFL) & O_ACCMODE) != O_RDONLY) {
+      throw Error(Code::kInvalidArgument, "a checkpoint must be a file that is open for reading only");
+    }
+    const std::array fds{file.get()};
+    if (!SendPacket(checkpoint_door_.get(), BytesOf('c'), fds, MSG_DONTWAIT)) ThrowErrno("hand over a checkpoint");
   }
   void SetFrozen(bool frozen) override { cgroups_.SetFrozen(frozen); }
   [[nodiscard]] bool IsFrozen() const override { return cgroups_.IsFrozen(); }
@@ -126,6 +138,7 @@ class NativeSandbox final : public Enclosure {
   Shared& shared_;
   SandboxCgroups cgroups_;
   std::uint32_t id_block_;
+  bool has_zygote_ = false;
   std::optional<Job> builder_;
   Fd stream_;
   Fd door_;
@@ -138,17 +151,38 @@ class NativeTier final : public Tier {
  public:
   NativeTier(const Settings& settings, IdLease& lease) : settings_(settings), shared_(settings, lease) {}
 
-  std::unique_ptr<Enclosure> Start(const std::string& id, const wire::Limits& limits) override {
-    Admit("memory", AvailableMemory(shared_.cgroups.started_in()), settings_.memory_reserve_mb);
+  std::unique_ptr<Enclosure> Start(const std::string& id, const wire::Limits& limits,
+                                   const std::string& image) override {
+    CheckMemory();
     Admit("disk", shared_.disks.FreeBytes(), settings_.disk_reserve_mb);
     auto sandbox = std::make_unique<NativeSandbox>(shared_, id);
-    sandbox->Build(limits);
+    sandbox->Build(limits, WorkshopFor(image));
     return sandbox;
+  }
+
+  void CheckMemory() const override {
+    Admit("memory", AvailableMemory(shared_.cgroups.started_in()), settings_.memory_reserve_mb);
   }
 
   bool Tend() override { return shared_.zygote && shared_.zygote->Tend(); }
 
  private:
+  const Fd& WorkshopFor(const std::string& image) {
+    if (image == settings_.image.filename()) return shared_.workshop;
+    const bool is_a_name = !image.empty() && !image.starts_with('.') && !image.contains('/');
+    for (const Path& folder : {settings_.image.parent_path(), settings_.image_dir}) {
+      const Path root = folder / image / "rootfs";
+      if (!is_a_name || !std::filesystem::exists(root)) continue;
+      Fd& workshop = older_workshops_[image];
+      if (!workshop) workshop = MakeWorkshop(root, settings_.runtime_dir);
+      return workshop;
+    }
+    throw Error(
+        Code::kFailedPrecondition,
+        "the checkpoint needs the image " + Quoted(image) +
+            ", which is gone. Put it back, or restore the files without the variables by the option 'any_image'");
+  }
+
   // Limits are ceilings that few sandboxes reach, so admission goes by what is really in use.
   static void Admit(std::string_view resource, std::int64_t free_bytes, std::int64_t reserve_mb) {
     if (free_bytes >> 20 >= reserve_mb) return;
@@ -158,6 +192,7 @@ class NativeTier final : public Tier {
 
   Settings settings_;
   Shared shared_;
+  std::map<std::string, Fd> older_workshops_;
 };
 
 }  // namespace

@@ -64,7 +64,7 @@ bool IsReadable(int fd) {
 
 Fd OpenProcess(pid_t pid) { return Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))); }
 
-void Kill(const Fd& process) { ::syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0); }
+void Kill(const Fd& process, int signal) { ::syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0); }
 
 bool HasExited(const Fd& process) { return IsReadable(process.get()); }
 

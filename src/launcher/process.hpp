@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <csignal>
 #include <functional>
 #include <string>
 #include <vector>
@@ -12,7 +13,7 @@ namespace cloche::launcher {
 
 // Invalid if there is no such process.
 Fd OpenProcess(pid_t pid);
-void Kill(const Fd& process);
+void Kill(const Fd& process, int signal = SIGKILL);
 bool HasExited(const Fd& process);
 
 // Like fork, with clone's flags. The parent gets a descriptor of the child, and the child an invalid one.

@@ -13,7 +13,10 @@ using Waivers = std::set<std::string>;
 
 // Every path that the launcher uses comes from here, and so from the operator.
 struct Settings {
-  Path image_root;
+  // The folder of the image that new sandboxes get. Its name is the image's id.
+  Path image;
+  // Where other images, which checkpoints may pin, are looked for besides next to that one.
+  Path image_dir;
   Path runtime_dir;
   // Sandboxes' disks are files without a name in this folder's file system.
   Path disk_dir;

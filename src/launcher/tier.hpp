@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "base/fd.hpp"
 #include "wire/launch.hpp"
 
 namespace cloche::launcher {
@@ -19,6 +20,7 @@ class Enclosure {
   virtual void SetLimits(const wire::Limits& limits) = 0;
   // False if the agent must start the kernel itself.
   virtual bool ForkKernel() = 0;
+  virtual void AttachCheckpoint(const Fd& file) = 0;
   virtual void SetFrozen(bool frozen) = 0;
   [[nodiscard]] virtual bool IsFrozen() const = 0;
   [[nodiscard]] virtual wire::Usage ReadUsage() const = 0;
@@ -32,7 +34,10 @@ class Tier {
   virtual ~Tier() = default;
 
   // Refuses with kUnavailable when the host is short of memory or disk.
-  virtual std::unique_ptr<Enclosure> Start(const std::string& id, const wire::Limits& limits) = 0;
+  virtual std::unique_ptr<Enclosure> Start(const std::string& id, const wire::Limits& limits,
+                                           const std::string& image) = 0;
+  // Throws the same refusal for memory alone.
+  virtual void CheckMemory() const = 0;
   // Looks after the tier's own processes; call it whenever a child has ended. True while it is getting ready to fork
   // kernels, and should be asked again soon.
   virtual bool Tend() = 0;

@@ -57,21 +57,21 @@ void CopyRuntime(const Path& source) {
 
 }  // namespace
 
-Fd MakeWorkshop(const Settings& settings) {
+Fd MakeWorkshop(const Path& image_root, const Path& runtime_dir) {
   Job job([&](int&) {
     ::umask(0);
     Sys("create a mount namespace", [] { return ::unshare(CLONE_NEWNS); });
     Mount("none", "/", nullptr, MS_REC | MS_PRIVATE);
-    const Fd image = CopyMount(settings.image_root, kReadOnlyFiles);
+    const Fd image = CopyMount(image_root, kReadOnlyFiles);
     // Any folder would do as the mount point, and the image's is known to exist.
-    Mount("tmpfs", settings.image_root, "tmpfs", MS_NOSUID, "mode=0755");
-    fs::current_path(settings.image_root);
+    Mount("tmpfs", image_root, "tmpfs", MS_NOSUID, "mode=0755");
+    fs::current_path(image_root);
     for (const char* name : {"image", "runtime", "dev", "dev/pts", "dev/shm", "proc", "disk", "lower", "root"}) {
       MakeFolder(name, 0755);
     }
     MakeFolder("loop", 0700);
     MakeDevices();
-    CopyRuntime(settings.runtime_dir);
+    CopyRuntime(runtime_dir);
     Attach(image, "image");
     Mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC);
     PivotInto(".");

@@ -11,7 +11,7 @@
 //   /disk, /lower, /root    empty mount points
 namespace cloche::launcher {
 
-Fd MakeWorkshop(const Settings& settings);
+Fd MakeWorkshop(const Path& image_root, const Path& runtime_dir);
 // Moves this process into a private copy of it.
 void EnterWorkshop(const Fd& workshop);
 // Mounts the runtime and the devices under /root.

@@ -36,8 +36,8 @@ constexpr auto kTextKeys = std::to_array<TextKey>({{"listen", &Config::listen},
                                                    {"domain", &Config::domain},
                                                    {"tls_cert", &Config::tls_cert},
                                                    {"tls_key", &Config::tls_key}});
-constexpr auto kNumberKeys = std::to_array<NumberKey>({{"max_sandboxes", &Config::max_sandboxes, 1, 8000},
-                                                       {"pool_size", &Config::pool_size, 0, 1000},
+constexpr auto kNumberKeys = std::to_array<NumberKey>({{"max_sandboxes", &Config::max_sandboxes, 1, kMostSandboxes},
+                                                       {"pool_size", &Config::pool_size, 0, kLargestPool},
                                                        {"memory_reserve_mb", &Config::memory_reserve_mb, 0, 1LL << 40},
                                                        {"disk_reserve_mb", &Config::disk_reserve_mb, 0, 1LL << 40}});
 constexpr auto kGuards = std::to_array<std::string_view>({"cpu", "memory", "swap", "pids", "landlock"});
@@ -73,9 +73,14 @@ class Reader {
   void SetServerKey(std::string_view name, const toml::node& value) {
     if (const auto* text = std::ranges::find(kTextKeys, name, &TextKey::name); text != kTextKeys.end()) {
       if (!value.is_string()) Refuse(Quoted(name) + " must be a string");
-      config_.*text->field = value.as_string()->get();
+      const std::string& given = value.as_string()->get();
+      if (given.empty() && !(Config().*text->field).empty()) Refuse(Quoted(name) + " must not be empty");
+      if (given.starts_with('~')) Refuse(Quoted(name) + " must be written out: ~ is not expanded");
+      config_.*text->field = given;
     } else if (const auto* key = std::ranges::find(kNumberKeys, name, &NumberKey::name); key != kNumberKeys.end()) {
-      const std::int64_t number = value.is_number() ? value.value_or(std::int64_t{-1}) : -1;
+      const std::int64_t number = value.is_number()
+                                      ? value.value_or(std::int64_t{-1})
+                                      : ParseNumber<std::int64_t>(Trim(value.value_or(std::string()))).value_or(-1);
       if (number < key->least || number > key->most) {
         Refuse(fmt::format("'{}' must be a whole number from {} to {}", name, key->least, key->most));
       }
@@ -147,6 +152,7 @@ Profiles BuiltInProfiles() {
 Config LoadConfig(const std::string& path) {
   if (path.empty()) return {};
   std::error_code no_size;
+  if (std::filesystem::is_directory(path, no_size)) Refuse(path + " is a folder, not a configuration file");
   if (const auto size = std::filesystem::file_size(path, no_size); !no_size && size > kLargestFile) {
     Refuse(path + " is over 1 MiB, the limit for a configuration file");
   }
@@ -164,12 +170,12 @@ Config ParseConfig(std::string_view text, const std::string& source_name) {
   }
 }
 
-Options ResolveOptions(const Config& config, const StringMap& metadata) {
+Options ResolveOptions(const Config& config, const StringMap& metadata, const Options* inherited) {
   const auto chosen = metadata.find("cloche.profile");
   const std::string& name = chosen == metadata.end() ? config.profile : chosen->second;
   const auto profile = config.profiles.find(name);
   if (profile == config.profiles.end()) Refuse("the option 'profile' names no profile of this server: " + Quoted(name));
-  Options options = profile->second;
+  Options options = inherited != nullptr && chosen == metadata.end() ? *inherited : profile->second;
   for (const auto& [key, value] : metadata) {
     if (key.starts_with(kOptionPrefix) && key != "cloche.profile") {
       SetOption(options, std::string_view(key).substr(kOptionPrefix.size()), value);

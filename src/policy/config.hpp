@@ -8,6 +8,9 @@
 
 namespace cloche::policy {
 
+inline constexpr std::int64_t kMostSandboxes = 8000;
+inline constexpr std::int64_t kLargestPool = 1000;
+
 using Profiles = std::map<std::string, Options>;
 
 Profiles BuiltInProfiles();
@@ -35,7 +38,8 @@ struct Config {
 Config LoadConfig(const std::string& path);
 Config ParseConfig(std::string_view text, const std::string& source_name);
 
-// The options of a new sandbox: its profile's, then those in its metadata.
-Options ResolveOptions(const Config& config, const StringMap& metadata);
+// The options of a new sandbox: its profile's, then those in its metadata. If the metadata names no profile,
+// `inherited` stands in for the server's.
+Options ResolveOptions(const Config& config, const StringMap& metadata, const Options* inherited = nullptr);
 
 }  // namespace cloche::policy

@@ -71,7 +71,13 @@ constexpr OptionInfo Only(std::string_view name, std::string_view help) {
 
 constexpr std::string_view kNative = "native";
 constexpr std::string_view kNone = "none";
-constexpr std::string_view kKill = "kill";
+
+void SetOnTimeout(Options& options, std::string_view name, std::string_view value) {
+  if (value != "kill" && value != "hibernate") Refuse(name, "kill or hibernate", value);
+  options.hibernate_on_timeout = value == "hibernate";
+}
+
+std::string ShowOnTimeout(const Options& options) { return options.hibernate_on_timeout ? "hibernate" : "kill"; }
 
 constexpr std::array kOptions{
     Fraction<&Options::cpus, kLeastLimits.millicpus, kMostLimits.millicpus>("cpus", "CPUs that it may use"),
@@ -86,7 +92,11 @@ constexpr std::array kOptions{
     Switch<&Options::warm_start>("warm_start", "Fork kernels from the zygote"),
     Only<kNative>("tier", "Isolation: native"),
     Only<kNone>("network", "Network access: none"),
-    Only<kKill>("on_timeout", "At the end of its lifetime: kill"),
+    OptionInfo{"on_timeout", "At the end of its lifetime: kill or hibernate", false, SetOnTimeout, ShowOnTimeout},
+    Fraction<&Options::idle_s, 0, 86'400'000>("idle_s", "Idle seconds before it hibernates; 0 is never"),
+    Fraction<&Options::retain_days, 0, 36'500'000>("retain_days",
+                                                   "Days that it is kept, paused or hibernated; 0 is for ever"),
+    Switch<&Options::any_image>("any_image", "Restore on the server's image, even at the cost of the variables"),
 };
 
 }  // namespace

@@ -25,6 +25,10 @@ struct Options {
   bool root = false;
   bool public_ports = false;
   bool warm_start = true;
+  bool hibernate_on_timeout = false;
+  double idle_s = 1200;
+  double retain_days = 7;
+  bool any_image = false;
 };
 
 struct OptionInfo {

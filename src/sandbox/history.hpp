@@ -27,6 +27,20 @@ struct RunUsage {
   std::int64_t peak_memory_bytes = 0;
 };
 
+// What became of a kernel's variables.
+struct KernelState {
+  std::int64_t generation = 0;
+  // `kept`, `rolled_back`, `checkpoint` or `lost`.
+  std::string variables = "kept";
+  // Whether a crash in the run would have left them.
+  bool is_protected = false;
+  // Why they are not simply kept, or were not protected.
+  std::optional<std::string> reason;
+  // Those that did not come through.
+  std::vector<std::string> lost;
+  std::optional<Time> checkpoint_at;
+};
+
 struct RunSummary {
   std::string context_id;
   std::int64_t count = 0;
@@ -35,8 +49,7 @@ struct RunSummary {
   std::vector<ChangedFile> files;
   std::int64_t files_omitted = 0;
   std::optional<Truncation> truncated;
-  // Why the variables were lost, if they were.
-  std::optional<std::string> state_lost;
+  KernelState state;
   std::optional<RunUsage> usage;
 };
 

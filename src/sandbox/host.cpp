@@ -8,6 +8,7 @@ namespace {
 using wire::LaunchOp;
 
 constexpr std::size_t kMostWaitingStarts = 256;
+constexpr std::chrono::minutes kLongestRestore{10};
 constexpr std::chrono::seconds kLongestKernelStart{120};
 
 }  // namespace
@@ -19,19 +20,20 @@ int HostCpuCount() {
   return ::sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : CPU_SETSIZE;
 }
 
-Host::Host(const Executor& executor, Fd launcher_socket, const std::string& records_path)
+Host::Host(const Executor& executor, Fd launcher_socket, std::string image)
     : executor_(executor),
       launcher_(executor, std::move(launcher_socket)),
-      records_(records_path),
+      image_(std::move(image)),
       starts_(std::min(HostCpuCount() + 1, 8)) {}
 
-Task<Guest> Host::Start(wire::Limits limits) {
+Task<Guest> Host::Start(wire::Limits limits, std::string image) {
   if (starts_.crowd() >= kMostWaitingStarts) {
     throw Error(Code::kResourceExhausted, "too many sandboxes are waiting to start");
   }
   const Turnstile::Pass pass = co_await starts_.Enter();
   Guest guest{NewId()};
-  auto started = co_await launcher_.Ask(LaunchOp::kStart, guest.id, limits);
+  const wire::LaunchRequest request{0, LaunchOp::kStart, wire::FixedId(guest.id), limits, wire::FixedImageId(image)};
+  auto started = co_await launcher_.Ask(request, -1);
   if (!started.stream) co_await launcher_.Ask(LaunchOp::kDestroy, guest.id);
   guest.link = Link::Attach(executor_, parser_, std::move(started.stream), false);
   co_return guest;
@@ -54,13 +56,26 @@ Task<std::vector<Guest>> Host::Adopt() {
 Task<> Host::Destroy(Guest guest) {
   guest.link->Sever();
   co_await launcher_.Ask(LaunchOp::kDestroy, guest.id);
-  // A record that cannot be deleted now is dropped at the next start, and must not make a kill fail.
-  Spawn(executor_, Forget(guest.id));
 }
 
-Task<> Host::AnswerKernelRequest(std::string id, bool warm, ChannelPtr channel) {
+Task<bool> Host::IsShortOfMemory() {
   try {
-    if (warm) co_await launcher_.Ask(LaunchOp::kForkKernel, id);
+    co_await launcher_.Ask(LaunchOp::kCheckMemory);
+    co_return false;
+  } catch (const Error& error) {
+    co_return error.code() == Code::kUnavailable;
+  }
+}
+
+Task<> Host::GiveCheckpoint(Guest guest, std::shared_ptr<Fd> file, json::object request) {
+  const wire::LaunchRequest attach{0, LaunchOp::kAttachCheckpoint, wire::FixedId(guest.id)};
+  co_await launcher_.Ask(attach, file->get());
+  co_await guest.link->Call(std::move(request), After(kLongestRestore));
+}
+
+Task<> Host::AnswerKernelRequest(std::string guest_id, bool warm, ChannelPtr channel) {
+  try {
+    if (warm) co_await launcher_.Ask(LaunchOp::kForkKernel, guest_id);
   } catch (const Error&) {
     warm = false;
   }
@@ -69,35 +84,18 @@ Task<> Host::AnswerKernelRequest(std::string id, bool warm, ChannelPtr channel) 
   co_await channel->SendMessage(std::move(answer));
 }
 
-Task<json::object> Host::ReplyAfterKernel(std::string id, bool warm, ChannelPtr channel, Deadline deadline) {
+Task<json::object> Host::ReplyAfterKernel(std::string guest_id, bool warm, ChannelPtr channel, Deadline deadline) {
   for (;;) {
     json::object message = co_await channel->ReceiveMessage(deadline);
     if (!AsksForKernel(message)) co_return message;
     // One fork a call, so that an agent cannot keep the shared zygote busy.
-    co_await AnswerKernelRequest(id, std::exchange(warm, false), channel);
+    co_await AnswerKernelRequest(guest_id, std::exchange(warm, false), channel);
   }
 }
 
 Task<> Host::PrepareKernel(Guest guest, bool warm) {
-  json::object request;
-  request["op"] = "context.prepare";
-  const ChannelPtr channel = co_await guest.link->Open(std::move(request));
+  const ChannelPtr channel = co_await guest.link->Open(BareCall("context.prepare"));
   co_await ReplyAfterKernel(guest.id, warm, channel, After(kLongestKernelStart));
-}
-
-Task<> Host::Save(const Record& record) {
-  return records_worker_.Run([this, id = record.id, text = Encode(record)] { records_.PutSandbox(id, text); });
-}
-
-Task<> Host::Forget(std::string id) {
-  return records_worker_.Run([this, id = std::move(id)] { records_.DeleteSandbox(id); });
-}
-
-Task<StringMap> Host::LoadRecords() {
-  StringMap records;
-  const std::function<void()> load = [&] { records = records_.Sandboxes(); };
-  co_await records_worker_.Run(load);
-  co_return records;
 }
 
 }  // namespace cloche::sandbox

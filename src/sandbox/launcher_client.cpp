@@ -20,9 +20,13 @@ Task<> LauncherClient::ReadAnswers() {
   }
 }
 
-Task<LauncherClient::Answer> LauncherClient::Ask(wire::LaunchOp op, std::string id, wire::Limits limits) {
-  const wire::LaunchRequest request{++last_serial_, op, wire::FixedId(id), limits};
-  while (!SendPacket(socket_.fd(), BytesOf(request))) {
+Task<LauncherClient::Answer> LauncherClient::Ask(wire::LaunchOp op, std::string_view id, wire::Limits limits) {
+  return Ask({.op = op, .id = wire::FixedId(id), .limits = limits}, -1);
+}
+
+Task<LauncherClient::Answer> LauncherClient::Ask(wire::LaunchRequest request, int file) {
+  request.serial = ++last_serial_;
+  while (!SendPacket(socket_.fd(), BytesOf(request), std::span(&file, file < 0 ? 0 : 1))) {
     if (errno != EAGAIN) ThrowErrno("ask the launcher");
     co_await socket_.AwaitWritable();
   }

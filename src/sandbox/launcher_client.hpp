@@ -21,7 +21,9 @@ class LauncherClient {
   // Returns when the launcher has gone.
   Task<> ReadAnswers();
   // Throws the launcher's refusal.
-  Task<Answer> Ask(wire::LaunchOp op, std::string id, wire::Limits limits = {});
+  Task<Answer> Ask(wire::LaunchOp op, std::string_view id = "", wire::Limits limits = {});
+  // `file` goes with the request, unless it is -1.
+  Task<Answer> Ask(wire::LaunchRequest request, int file);
 
  private:
   struct Question {

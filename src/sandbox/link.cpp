@@ -58,6 +58,11 @@ Task<> Link::ReadFrames(std::shared_ptr<Link> self) {
 void Link::Deliver(wire::Frame frame) {
   if (const auto found = channels_.find(frame.channel); found != channels_.end()) {
     found->second->Accept(std::move(frame));
+  } else if (frame.type == FrameType::kClose) {
+    unattended_.erase(frame.channel);
+  } else if (unattended_.contains(frame.channel) && frame.type != FrameType::kCredit) {
+    if (unsent_.size() > 2 * kMostUnsent) Breach("does not read");
+    Write(FrameType::kCredit, frame.channel, wire::EncodeCredit(wire::CostOf(frame.payload.size())));
   }
 }
 
@@ -109,6 +114,18 @@ void Link::Sever() {
   if (on_severed_) std::exchange(on_severed_, nullptr)();
 }
 
+void Link::DropCalls() {
+  while (!channels_.empty()) {
+    Channel& channel = *channels_.begin()->second;
+    channel.dropped_ = true;
+    if (channel.finishes_if_dropped_ && !std::exchange(channel.closed_there_, true)) {
+      unattended_.insert(channel.number_);
+      Write(FrameType::kCredit, channel.number_, wire::EncodeCredit(wire::kWindow - channel.agent_credit_));
+    }
+    channel.Close();
+  }
+}
+
 Task<ChannelPtr> Link::Open(json::object request) {
   if (channels_.size() >= wire::kMaxChannels) {
     throw Error(Code::kResourceExhausted,
@@ -142,12 +159,13 @@ Channel::~Channel() { Close(); }
 void Channel::Close() {
   if (std::exchange(closed_here_, true)) return;
   link_->channels_.erase(number_);
+  link_->last_closed_ = Clock::now();
   if (!closed_there_) link_->Write(FrameType::kClose, number_);
   changed_.Notify();
 }
 
 void Channel::CheckOpen() const {
-  if (!link_->alive_) throw Gone();
+  if (!link_->alive_ || dropped_) throw Gone();
   if (closed_here_) throw Error(Code::kUnavailable, "the call was cancelled");
 }
 

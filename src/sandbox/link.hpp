@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "async/socket.hpp"
 #include "base/error.hpp"
@@ -18,6 +19,9 @@ class Gone : public Error {
   Gone() : Error(Code::kNotFound, "The sandbox was not found") {}
 };
 
+// A call that has no fields but its name.
+inline json::object BareCall(const char* op) { return {{"op", op}}; }
+
 class Channel;
 using ChannelPtr = std::shared_ptr<Channel>;
 
@@ -32,8 +36,14 @@ class Link : public std::enable_shared_from_this<Link> {
   Task<json::object> Call(json::object request, Deadline deadline);
 
   [[nodiscard]] bool alive() const { return alive_; }
+  // When its last call ended; nothing while one is in progress.
+  [[nodiscard]] std::optional<Deadline> idle_since() const {
+    return channels_.empty() ? std::optional(last_closed_) : std::nullopt;
+  }
   // Every call on it then throws Gone.
   void Sever();
+  // The calls in progress throw Gone, but the link goes on.
+  void DropCalls();
   void OnSevered(std::function<void()> callback) { on_severed_ = std::move(callback); }
 
  private:
@@ -53,8 +63,11 @@ class Link : public std::enable_shared_from_this<Link> {
   std::string unsent_;
   bool alive_ = true;
   std::function<void()> on_severed_;
+  Deadline last_closed_ = Clock::now();
   std::uint32_t last_channel_ = 0;
   std::map<std::uint32_t, Channel*> channels_;
+  // Dropped calls that the agent is left to finish. What it sends on them is discarded.
+  std::set<std::uint32_t> unattended_;
 };
 
 struct Item {
@@ -84,6 +97,8 @@ class Channel {
   Task<> SendEnd();
   // Pending and later calls throw.
   void Close();
+  // Spares the work from being cancelled by Link::DropCalls.
+  void FinishIfDropped() { finishes_if_dropped_ = true; }
 
  private:
   friend class Link;
@@ -104,6 +119,8 @@ class Channel {
   std::size_t consumed_ = 0;
   bool closed_here_ = false;
   bool closed_there_ = false;
+  bool dropped_ = false;
+  bool finishes_if_dropped_ = false;
   Signal changed_;
 };
 

@@ -2,86 +2,118 @@
 
 #include <spdlog/spdlog.h>
 
-#include <cmath>
+#include "base/scope_exit.hpp"
 
 namespace cloche::sandbox {
 namespace {
 
+using storage::Table;
 using wire::LaunchOp;
 
 constexpr std::size_t kTokenDigits = 48;
-constexpr std::chrono::seconds kLongestConfigure{30};
-
-json::object ConfigureRequest(const Record& record, StringMap environment) {
-  // Libraries would otherwise start a thread for each of the host's cores.
-  const int threads = std::min(static_cast<int>(std::ceil(record.options.cpus)), HostCpuCount());
-  for (const char* name : {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHON_CPU_COUNT"}) {
-    environment.emplace(name, std::to_string(threads));
-  }
-  environment["E2B_SANDBOX"] = "true";
-  environment["E2B_SANDBOX_ID"] = record.id;
-  environment["E2B_TEMPLATE_ID"] = record.template_id;
-  return {{"op", "configure"}, {"env", ToJson(environment)}, {"root", record.options.root}};
-}
-
-// If this fails, the first run starts the kernel itself and reports why it cannot.
-Task<> PrepareEarly(Host& host, Guest guest) {
-  try {
-    co_await host.PrepareKernel(guest, true);
-  } catch (const Error& error) {
-    spdlog::debug("sandbox {}: {}", guest.id, error.what());
-  }
-}
+constexpr std::chrono::seconds kMemoryCheckInterval{5};
+// One that was used a moment ago would only be woken again.
+constexpr std::chrono::seconds kLeastIdleForEviction{2};
+constexpr int kSavedAtOnce = 4;
 
 // A paused sandbox answers only once it is resumed.
-Task<> ReportInventory(Guest guest) {
-  json::object request;
-  request["op"] = "inventory";
+Task<> ReportInventory(std::string id, Guest guest) {
   try {
-    const json::object reply = co_await guest.link->Call(std::move(request), kNever);
-    spdlog::info("took over sandbox {} with {} processes and {} contexts", guest.id,
-                 Fields(reply).Array("processes").size(), Fields(reply).Array("contexts").size());
+    const json::object reply = co_await guest.link->Call(BareCall("inventory"), kNever);
+    spdlog::info("took over sandbox {} with {} processes and {} contexts", id, Fields(reply).Array("processes").size(),
+                 Fields(reply).Array("contexts").size());
   } catch (const Error& error) {
-    spdlog::warn("sandbox {} did not answer after the takeover: {}", guest.id, error.what());
+    spdlog::debug("sandbox {} did not answer after the takeover: {}", id, error.what());
+  }
+}
+
+Task<> HibernateEach(std::vector<SandboxPtr>& queue, int& working, Signal& finished) {
+  const ScopeExit leave([&] {
+    --working;
+    finished.Notify();
+  });
+  while (!queue.empty()) {
+    const SandboxPtr sandbox = std::move(queue.back());
+    queue.pop_back();
+    try {
+      co_await sandbox->Hibernate("shutdown");
+    } catch (const Error& error) {
+      if (sandbox->alive()) spdlog::error("sandbox {} could not be checkpointed: {}", sandbox->id(), error.what());
+    }
   }
 }
 
 }  // namespace
 
-Manager::Manager(Host& host, const policy::Config& config)
-    : host_(host), config_(config), pool_(host, policy::ResolveOptions(config, {}), config.pool_size) {}
+Manager::Manager(Host& host, Store& store, const policy::Config& config)
+    : host_(host),
+      store_(store),
+      provisioner_(host, config, {[this] { return CountAwake(); }, [this] { return EvictOne(); }}),
+      snapshots_(store) {}
 
 Task<> Manager::Start() {
-  StringMap stored = co_await host_.LoadRecords();
-  const std::vector<Guest> guests = co_await host_.Adopt();
-  for (const Guest& guest : guests) {
-    const auto record = stored.extract(guest.id);
-    // One with no record was in the pool, or was never promised to a client.
-    if (record.empty()) {
-      Spawn(host_.executor(), host_.Destroy(guest));
-    } else {
-      co_await TakeOver(guest, record.mapped());
+  co_await snapshots_.Load();
+  const StringMap stored = co_await store_.All(Table::kSandboxes);
+  std::set<std::string> checkpoints;
+  for (const auto& [id, snapshot] : snapshots_.all()) checkpoints.insert(SnapshotCheckpointName(id));
+  for (const auto& [id, text] : stored) checkpoints.insert(SandboxCheckpointName(id));
+  checkpoints = co_await store_.KeepOnly(checkpoints);
+
+  std::vector<Guest> guests = co_await host_.Adopt();
+  for (const auto& [id, text] : stored) {
+    Record record = DecodeRecord(id, text);
+    std::optional<Guest> guest;
+    if (const auto found = std::ranges::find(guests, record.guest_id, &Guest::id); found != guests.end()) {
+      guest = std::move(*found);
+      guests.erase(found);
     }
+    co_await TakeOver(std::move(record), std::move(guest), checkpoints.contains(SandboxCheckpointName(id)));
   }
-  for (const auto& [id, record] : stored) {
-    spdlog::warn("sandbox {} ended while no server was running", id);
-    Spawn(host_.executor(), host_.Forget(id));
-  }
-  Spawn(host_.executor(), pool_.KeepFull());
+  // These were in the pool, were never promised to a client, or had just been hibernated.
+  for (const Guest& guest : guests) Spawn(host_.executor(), host_.Destroy(guest));
+  Spawn(host_.executor(), provisioner_.pool().KeepFull());
+  Spawn(host_.executor(), RelieveMemory());
 }
 
-Task<> Manager::TakeOver(Guest guest, std::string stored) {
-  try {
-    Record record = DecodeRecord(guest.id, stored);
+Task<> Manager::TakeOver(Record record, std::optional<Guest> guest, bool has_checkpoint) {
+  if (guest) {
     // The last server may have died between changing the sandbox and recording it.
     const LaunchOp state = record.paused_at ? LaunchOp::kFreeze : LaunchOp::kThaw;
-    co_await host_.launcher().Ask(state, guest.id);
-    Spawn(host_.executor(), ReportInventory(guest));
-    Enlist(guest, std::move(record));
-  } catch (const Error& error) {
-    spdlog::error("sandbox {} cannot be taken over: {}", guest.id, error.what());
-    Spawn(host_.executor(), host_.Destroy(guest));
+    try {
+      co_await host_.launcher().Ask(state, guest->id);
+    } catch (const Error& error) {
+      spdlog::error("sandbox {}: {}", record.id, error.what());
+    }
+    Spawn(host_.executor(), ReportInventory(record.id, *guest));
+  } else if (!has_checkpoint) {
+    spdlog::warn("sandbox {} was lost: it ended while no server was running, and had no checkpoint", record.id);
+    lost_.insert(record.id);
+    Spawn(host_.executor(), store_.Delete(Table::kSandboxes, record.id));
+    co_return;
+  } else if (!record.hibernated_at) {
+    spdlog::warn("sandbox {} ended while no server was running, and will come back from its last checkpoint",
+                 record.id);
+    record.guest_id.clear();
+    record.hibernated_at = Now();
+    record.hibernation_cause = "crash";
   }
+  Spawn(host_.executor(), Supervise(Enlist(std::move(record), std::move(guest), has_checkpoint)));
+}
+
+Task<> Manager::Stop() {
+  stopping_ = true;
+  while (!creating_.empty()) co_await created_.Wait();
+  std::vector<SandboxPtr> queue;
+  for (const auto& [id, sandbox] : sandboxes_) queue.push_back(sandbox);
+  if (const std::int64_t awake = CountAwake(); awake > 0) {
+    spdlog::info("checkpointing {} sandboxes; a second signal gives them up", awake);
+  }
+  int working = kSavedAtOnce;
+  Signal finished;
+  for (int started = 0; started < kSavedAtOnce; ++started)
+    Spawn(host_.executor(), HibernateEach(queue, working, finished));
+  while (working > 0) co_await finished.Wait();
+  co_await store_.Flush();
 }
 
 SandboxPtr Manager::Find(std::string_view id) const {
@@ -89,64 +121,76 @@ SandboxPtr Manager::Find(std::string_view id) const {
   return found != sandboxes_.end() && found->second->alive() ? found->second : nullptr;
 }
 
-Task<SandboxPtr> Manager::Create(Record record, StringMap environment) {
+std::int64_t Manager::CountAwake() const {
+  return std::ranges::count_if(sandboxes_, [](const auto& entry) { return entry.second->awake(); });
+}
+
+Task<bool> Manager::EvictOne() {
+  std::multimap<Deadline, SandboxPtr> idle;
+  for (const auto& [id, sandbox] : sandboxes_) {
+    const std::optional<Deadline> since = sandbox->IdleSince();
+    if (since && *since < After(-kLeastIdleForEviction)) idle.emplace(*since, sandbox);
+  }
+  for (const auto& [since, sandbox] : idle) {
+    const bool hibernated = co_await sandbox->HibernateIfQuiet();
+    if (hibernated) co_return true;
+  }
+  co_return false;
+}
+
+Task<> Manager::RelieveMemory() {
+  for (;;) {
+    bool relieved = co_await host_.IsShortOfMemory();
+    if (relieved) relieved = co_await EvictOne();
+    if (!relieved) co_await Sleep(kMemoryCheckInterval);
+  }
+}
+
+Task<SandboxPtr> Manager::Create(Record record, StringMap environment, std::optional<Restoration> past) {
   if (const std::string& key = record.idempotency_key; !key.empty()) {
     while (creating_.contains(key)) co_await created_.Wait();
     for (const auto& [id, sandbox] : sandboxes_) {
       if (sandbox->alive() && sandbox->record().idempotency_key == key) co_return sandbox;
     }
   }
-  const auto live = std::ranges::count_if(sandboxes_, [](const auto& entry) { return entry.second->alive(); });
-  if (live + std::ssize(creating_) >= config_.max_sandboxes) {
-    throw Error(Code::kResourceExhausted,
-                fmt::format("this server is at its limit of {} sandboxes (max_sandboxes)", config_.max_sandboxes));
-  }
+  if (stopping_) throw Error(Code::kUnavailable, "the server is stopping");
   const auto place = creating_.insert(record.idempotency_key);
-  const std::shared_ptr<void> release(nullptr, [&](void*) {
+  const ScopeExit release([&] {
     creating_.erase(place);
     created_.Notify();
   });
-  co_return co_await CreateNew(std::move(record), std::move(environment));
+  co_return co_await CreateNew(std::move(record), std::move(environment), std::move(past));
 }
 
-Task<SandboxPtr> Manager::CreateNew(Record record, StringMap environment) {
-  const std::optional<Guest> pooled = pool_.Take(record.options);
-  Guest guest = pooled.value_or(Guest());
-  if (!pooled) guest = co_await host_.Start(LimitsOf(record.options));
-  record.id = guest.id;
+Task<SandboxPtr> Manager::CreateNew(Record record, StringMap environment, std::optional<Restoration> past) {
+  Guest guest = co_await provisioner_.Provide(record, std::move(environment), std::move(past));
   record.access_token = RandomHex(kTokenDigits);
   record.traffic_token = RandomHex(kTokenDigits);
   record.started_at = Now();
   record.end_at = record.started_at + record.lifetime;
+  const SandboxPtr sandbox = Enlist(std::move(record), std::move(guest), false);
+  // Supervised only once it is stored, so that its deletion cannot come first.
+  const ScopeExit supervise([&] { Spawn(host_.executor(), Supervise(sandbox)); });
+  std::exception_ptr failure;
   try {
-    co_await Furnish(guest, record, environment, pooled.has_value());
-  } catch (const Error& error) {
-    const bool died = !guest.link->alive();
-    Spawn(host_.executor(), host_.Destroy(guest));
-    if (died) throw Error(Code::kUnavailable, "the sandbox ended while it was starting");
-    throw;
+    co_await store_.Put(sandbox->record());
+    co_return sandbox;
+  } catch (const Error&) {
+    failure = std::current_exception();
   }
-  co_return Enlist(std::move(guest), std::move(record));
+  co_await sandbox->Kill();
+  std::rethrow_exception(failure);
 }
 
-Task<> Manager::Furnish(Guest guest, const Record& record, const StringMap& environment, bool pooled) {
-  const ChannelPtr configure = co_await guest.link->Open(ConfigureRequest(record, environment));
-  if (!pooled && record.options.warm_start) Spawn(host_.executor(), PrepareEarly(host_, guest));
-  const wire::Limits limits = LimitsOf(record.options);
-  if (pooled && limits != pool_.limits()) co_await host_.launcher().Ask(LaunchOp::kSetLimits, guest.id, limits);
-  co_await configure->ReceiveMessage(After(kLongestConfigure));
-  co_await host_.Save(record);
-}
-
-SandboxPtr Manager::Enlist(Guest guest, Record record) {
-  const auto sandbox = std::make_shared<Sandbox>(host_, std::move(guest), std::move(record));
+SandboxPtr Manager::Enlist(Record record, std::optional<Guest> guest, bool has_checkpoint) {
+  const auto sandbox = std::make_shared<Sandbox>(Services{host_, store_, provisioner_}, std::move(record),
+                                                 std::move(guest), has_checkpoint);
   sandboxes_.emplace(sandbox->id(), sandbox);
-  Spawn(host_.executor(), Supervise(sandbox));
   return sandbox;
 }
 
 Task<> Manager::Supervise(SandboxPtr sandbox) {
-  const std::shared_ptr<void> forget(nullptr, [&](void*) { sandboxes_.erase(sandbox->id()); });
+  const ScopeExit forget([&] { sandboxes_.erase(sandbox->id()); });
   co_await sandbox->Supervise();
 }
 

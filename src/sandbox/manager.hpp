@@ -2,9 +2,7 @@
 
 #include <set>
 
-#include "policy/config.hpp"
-#include "sandbox/pool.hpp"
-#include "sandbox/sandbox.hpp"
+#include "sandbox/snapshots.hpp"
 
 namespace cloche::sandbox {
 
@@ -13,34 +11,45 @@ class Manager {
  public:
   using Sandboxes = std::map<std::string, SandboxPtr, std::less<>>;
 
-  Manager(Host& host, const policy::Config& config);
+  Manager(Host& host, Store& store, const policy::Config& config);
 
-  // Takes over what an earlier server left running, and starts the pool. Await it before serving.
+  // Takes over what an earlier server left, running or stored, and starts the pool. Await it before serving.
   Task<> Start();
+  // Hibernates every sandbox.
+  Task<> Stop();
+  [[nodiscard]] bool stopping() const { return stopping_; }
   // Empty once the server is ready.
-  [[nodiscard]] const std::string& obstacle() const { return pool_.obstacle(); }
+  [[nodiscard]] const std::string& obstacle() { return provisioner_.pool().obstacle(); }
 
   // Fills in the record's id, tokens and times. If a live sandbox has its idempotency key, returns that one instead.
-  Task<SandboxPtr> Create(Record record, StringMap environment);
+  Task<SandboxPtr> Create(Record record, StringMap environment, std::optional<Restoration> past);
   // Null for one that has ended.
   [[nodiscard]] SandboxPtr Find(std::string_view id) const;
+  // Whether it ended with the host, having no checkpoint, before this server started.
+  [[nodiscard]] bool WasLost(const std::string& id) const { return lost_.contains(id); }
   // May include some that are ending.
   [[nodiscard]] const Sandboxes& all() const { return sandboxes_; }
+  Snapshots& snapshots() { return snapshots_; }
 
  private:
-  Task<SandboxPtr> CreateNew(Record record, StringMap environment);
-  Task<> Furnish(Guest guest, const Record& record, const StringMap& environment, bool pooled);
-  Task<> TakeOver(Guest guest, std::string stored);
-  SandboxPtr Enlist(Guest guest, Record record);
+  Task<SandboxPtr> CreateNew(Record record, StringMap environment, std::optional<Restoration> past);
+  Task<> TakeOver(Record record, std::optional<Guest> guest, bool has_checkpoint);
+  SandboxPtr Enlist(Record record, std::optional<Guest> guest, bool has_checkpoint);
   Task<> Supervise(SandboxPtr sandbox);
+  [[nodiscard]] std::int64_t CountAwake() const;
+  Task<bool> EvictOne();
+  Task<> RelieveMemory();
 
   Host& host_;
-  const policy::Config& config_;
-  Pool pool_;
+  Store& store_;
+  Provisioner provisioner_;
+  Snapshots snapshots_;
   Sandboxes sandboxes_;
+  std::set<std::string> lost_;
   // The idempotency key, or an empty one, of each creation in progress.
   std::multiset<std::string> creating_;
   Signal created_;
+  bool stopping_ = false;
 };
 
 }  // namespace cloche::sandbox

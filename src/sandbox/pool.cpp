@@ -12,7 +12,7 @@ constexpr std::chrono::seconds kPauseAfterFailure{1};
 }  // namespace
 
 Task<> Pool::AddOne() {
-  const Guest guest = co_await host_.Start(limits());
+  const Guest guest = co_await host_.Start(limits(), host_.image());
   std::exception_ptr failure;
   try {
     co_await host_.PrepareKernel(guest, options_.warm_start);
@@ -38,7 +38,7 @@ Task<> Pool::KeepFull() {
   for (bool zygote_awaited = false;;) {
     bool failed = false;
     try {
-      if (!zygote_awaited) co_await host_.launcher().Ask(wire::LaunchOp::kAwaitZygote, std::string());
+      if (!zygote_awaited) co_await host_.launcher().Ask(wire::LaunchOp::kAwaitZygote);
       zygote_awaited = true;
       for (DropDead(); ready_.size() < size_; DropDead()) co_await AddOne();
       obstacle_.clear();

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "sandbox/host.hpp"
+#include "sandbox/record.hpp"
 
 namespace cloche::sandbox {
 

@@ -9,20 +9,48 @@ std::int64_t Milliseconds(Time time) { return time.time_since_epoch().count(); }
 
 Time TimeAt(std::int64_t milliseconds) { return Time(std::chrono::milliseconds(milliseconds)); }
 
+void AddOptions(const policy::Options& options, json::object& stored) {
+  stored["profile"] = options.profile;
+  stored["options"] = ToJson(policy::DescribeOptions(options));
+}
+
+policy::Options ReadOptions(const Fields& stored) {
+  policy::Options options{.profile = stored.String("profile")};
+  for (const auto& [name, value] : stored.Map("options")) policy::SetOption(options, name, value);
+  return options;
+}
+
 }  // namespace
 
 std::optional<Time> Record::Expiry() const {
-  if (!paused_at) return end_at;
+  if (!paused_at) return hibernated_at && retention ? std::min(end_at, *hibernated_at + *retention) : end_at;
   if (!retention) return std::nullopt;
   return *paused_at + *retention;
+}
+
+std::string Encode(const Snapshot& snapshot) {
+  json::object stored{
+      {"name", snapshot.name}, {"sandbox", snapshot.sandbox_id}, {"created_at_ms", Milliseconds(snapshot.created_at)}};
+  AddOptions(snapshot.options, stored);
+  return Serialize(stored);
+}
+
+Snapshot DecodeSnapshot(const std::string& id, std::string_view text) {
+  const json::object object = ParseObject(text, "the record of snapshot " + id);
+  const Fields stored(object);
+  return {id, stored.String("name"), stored.String("sandbox"), ReadOptions(stored),
+          TimeAt(stored.Integer("created_at_ms"))};
 }
 
 std::string Encode(const Record& record) {
   json::object stored{{"template", record.template_id},
                       {"access_token", record.access_token},
                       {"traffic_token", record.traffic_token},
-                      {"profile", record.options.profile},
-                      {"options", ToJson(policy::DescribeOptions(record.options))},
+                      {"guest", record.guest_id},
+                      {"image", record.image},
+                      {"hibernation_cause", record.hibernation_cause},
+                      {"auto_pause_files_only", record.auto_pause_files_only},
+                      {"expired", record.expired},
                       {"metadata", ToJson(record.metadata)},
                       {"started_at_ms", Milliseconds(record.started_at)},
                       {"end_at_ms", Milliseconds(record.end_at)},
@@ -34,7 +62,9 @@ std::string Encode(const Record& record) {
                       {"idempotency_key", record.idempotency_key},
                       {"request_digest", record.request_digest}};
   if (record.paused_at) stored["paused_at_ms"] = Milliseconds(*record.paused_at);
-  if (record.retention) stored["retention_s"] = record.retention->count();
+  AddOptions(record.options, stored);
+  if (record.hibernated_at) stored["hibernated_at_ms"] = Milliseconds(*record.hibernated_at);
+  if (record.retention) stored["retention_ms"] = record.retention->count();
   return Serialize(stored);
 }
 
@@ -42,24 +72,28 @@ Record DecodeRecord(const std::string& id, std::string_view text) {
   const json::object object = ParseObject(text, "the record of sandbox " + id);
   const Fields stored(object);
   Record record{.id = id,
+                .guest_id = stored.String("guest"),
+                .image = stored.String("image"),
                 .template_id = stored.String("template"),
                 .access_token = stored.String("access_token"),
                 .traffic_token = stored.String("traffic_token"),
-                .options = {.profile = stored.String("profile")},
+                .options = ReadOptions(stored),
                 .metadata = stored.Map("metadata"),
                 .started_at = TimeAt(stored.Integer("started_at_ms")),
                 .end_at = TimeAt(stored.Integer("end_at_ms")),
                 .lifetime = std::chrono::seconds(stored.Integer("lifetime_s")),
-                .retention = std::nullopt,
+                .hibernation_cause = stored.String("hibernation_cause"),
                 .auto_pause = stored.Bool("auto_pause"),
+                .auto_pause_files_only = stored.Bool("auto_pause_files_only"),
                 .auto_resume = stored.Bool("auto_resume"),
+                .expired = stored.Bool("expired"),
                 .masked_host = stored.String("masked_host"),
                 .deny_out = stored.Strings("deny_out"),
                 .idempotency_key = stored.String("idempotency_key"),
                 .request_digest = stored.String("request_digest")};
-  for (const auto& [name, value] : stored.Map("options")) policy::SetOption(record.options, name, value);
+  if (const auto hibernated = stored.OptionalInteger("hibernated_at_ms")) record.hibernated_at = TimeAt(*hibernated);
   if (const auto paused = stored.OptionalInteger("paused_at_ms")) record.paused_at = TimeAt(*paused);
-  if (const auto retention = stored.OptionalInteger("retention_s")) record.retention.emplace(*retention);
+  if (const auto retention = stored.OptionalInteger("retention_ms")) record.retention.emplace(*retention);
   return record;
 }
 

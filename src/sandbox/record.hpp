@@ -14,6 +14,9 @@ inline constexpr std::chrono::seconds kLongestLifetime = std::chrono::hours(24);
 // part of it: only the agent has that.
 struct Record {
   std::string id;
+  // The launcher's name for what it runs in, which changes when it wakes. Empty while it is hibernated.
+  std::string guest_id;
+  std::string image;
   std::string template_id;
   std::string access_token;
   std::string traffic_token;
@@ -25,10 +28,16 @@ struct Record {
   // What it is given again when traffic wakes it.
   std::chrono::seconds lifetime{};
   std::optional<Time> paused_at;
-  // How long it is kept while paused; nothing is for ever.
-  std::optional<std::chrono::seconds> retention = std::chrono::days(7);
+  std::optional<Time> hibernated_at;
+  // Why it was hibernated, in the words of `checkpoint.restore`.
+  std::string hibernation_cause;
+  // How long it is kept while paused or hibernated; nothing is for ever.
+  std::optional<std::chrono::milliseconds> retention;
   bool auto_pause = false;
+  bool auto_pause_files_only = false;
   bool auto_resume = false;
+  // Paused by `on_timeout = hibernate`, which any request undoes.
+  bool expired = false;
 
   // The Host header that its ports see, with ${PORT} filled in. Empty for the client's own.
   std::string masked_host;
@@ -41,6 +50,17 @@ struct Record {
   [[nodiscard]] std::optional<Time> Expiry() const;
 };
 
+// A saved state that new sandboxes can start from.
+struct Snapshot {
+  std::string id;
+  std::string name;
+  std::string sandbox_id;
+  policy::Options options;
+  Time created_at;
+};
+
+std::string Encode(const Snapshot& snapshot);
+Snapshot DecodeSnapshot(const std::string& id, std::string_view text);
 std::string Encode(const Record& record);
 Record DecodeRecord(const std::string& id, std::string_view text);
 wire::Limits LimitsOf(const policy::Options& options);

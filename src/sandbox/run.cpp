@@ -15,11 +15,6 @@ constexpr std::size_t kLongestName = 256;
 constexpr std::size_t kLongestPath = 4096;
 constexpr double kMostMilliseconds = 1e15;
 
-std::string Clip(std::string text, std::size_t longest) {
-  if (text.size() > longest) text.resize(WholeCharacters(std::string_view(text).substr(0, longest)));
-  return text;
-}
-
 double TimeoutOf(const Sandbox& sandbox, const RunRequest& request) {
   return request.timeout_s.value_or(sandbox.record().options.run_timeout_s);
 }
@@ -55,19 +50,19 @@ std::string CanonicalLanguage(std::string_view name) {
 Run::Run(SandboxPtr sandbox, const RunRequest& request)
     : sandbox_(std::move(sandbox)),
       timeout_s_(TimeoutOf(*sandbox_, request)),
-      may_fork_(sandbox_->record().options.warm_start),
-      oom_mark_(sandbox_->last_run_mark) {}
+      oom_mark_(sandbox_->monitor().last_run_mark) {}
 
 Run::~Run() {
   if (!started_) return;
   if (!summary_.usage) summary_.error = "Abandoned";
-  sandbox_->Remember(std::move(summary_));
+  sandbox_->monitor().Remember(std::move(summary_));
 }
 
 json::object Run::CallFor(const Sandbox& sandbox, const RunRequest& request) {
   json::object call{{"op", "run"},
                     {"code", request.code},
                     {"env", ToJson(request.environment)},
+                    {"atomic", request.atomic},
                     {"timeout_ms", std::llround(TimeoutOf(sandbox, request) * 1000)},
                     {"output_bytes", sandbox.record().options.output_kb << 10}};
   if (request.context.empty()) {
@@ -98,9 +93,11 @@ Task<RunEvent> Run::Next(Deadline quiet_after) {
   co_return event;
 }
 
-Task<Ending> Run::Diagnose(const Fields& message, Sandbox::OomMark mark) {
+Task<Ending> Run::Diagnose(const Fields& message, Monitor::OomMark mark) {
   Ending ending = Ending::From(message);
-  if (ending.signal == SIGKILL) ending.for_memory = co_await sandbox_->WasKilledForMemory(mark);
+  ending.for_memory = message.Bool("for_memory");
+  if (ending.signal == SIGKILL && !ending.for_memory)
+    ending.for_memory = co_await sandbox_->monitor().WasKilledForMemory(mark);
   co_return ending;
 }
 
@@ -109,15 +106,15 @@ Task<RunEvent> Run::Interpret(json::object message) {
   const std::string name = fields.String("event");
   RunEvent event;
   if (AsksForKernel(message)) {
-    co_await sandbox_->host().AnswerKernelRequest(sandbox_->id(), std::exchange(may_fork_, false), channel_);
+    co_await sandbox_->AnswerKernelRequest(std::exchange(may_fork_, false), channel_);
   } else if (name == "state_lost") {
-    const Ending ending = co_await Diagnose(fields, sandbox_->last_run_mark);
-    summary_.state_lost = "the kernel " + ending.Describe(sandbox_->record().options);
-    event.kind = Kind::kStderr;
-    event.text = LostStateNotice(ending, sandbox_->record().options);
+    event = co_await ReportEarlierLoss(fields);
   } else if (name == "started") {
-    if (!std::exchange(started_, true)) oom_mark_ = sandbox_->last_run_mark = sandbox_->MarkOomKills();
+    if (!std::exchange(started_, true))
+      oom_mark_ = sandbox_->monitor().last_run_mark = sandbox_->monitor().MarkOomKills();
+    channel_->FinishIfDropped();
     summary_.count = fields.Integer("count");
+    summary_.state.generation = fields.OptionalInteger("generation").value_or(0);
     summary_.started_at = Now();
     event.kind = Kind::kStarted;
   } else if (name == "result") {
@@ -134,23 +131,52 @@ Task<RunEvent> Run::Interpret(json::object message) {
   co_return event;
 }
 
+Task<RunEvent> Run::ReportEarlierLoss(const Fields& message) {
+  KernelState loss = ReadKernelState(message);
+  const std::string cause = message.OptionalString("cause").value_or("died");
+  std::string what_happened = DescribeCause(cause);
+  if (cause == "died") {
+    const Ending ending = co_await Diagnose(message, sandbox_->monitor().last_run_mark);
+    what_happened = "the kernel " + ending.Describe(sandbox_->record().options);
+  }
+  RunEvent event;
+  event.kind = Kind::kStderr;
+  event.text = LostStateNotice(what_happened, loss);
+  loss.reason = what_happened;
+  earlier_loss_ = std::move(loss);
+  co_return event;
+}
+
 Task<RunEvent> Run::Conclude(const Fields& done) {
   ReadTotals(done, summary_);
+  KernelState& state = summary_.state;
+  state = ReadKernelState(done.Object("state"));
   const std::string outcome = done.String("outcome");
   RunEvent event;
   event.kind = Kind::kDone;
+  std::optional<std::string> what_happened;
   if (outcome == "timeout") {
-    event.error = TimeoutError(timeout_s_, done.Bool("kernel_lost"), done.OptionalString("traceback").value_or(""));
-    if (done.Bool("kernel_lost")) summary_.state_lost = "the kernel ignored the interrupt at the time limit";
+    event.error =
+        TimeoutError(timeout_s_, done.Bool("kernel_lost"), state, done.OptionalString("traceback").value_or(""));
+    if (state.variables != "kept") what_happened = "the run passed its time limit";
   } else if (outcome == "restarted") {
     event.error = RestartError();
-    summary_.state_lost = "the context was restarted";
+    what_happened = "the context was restarted";
   } else if (outcome == "died") {
     const Ending ending = co_await Diagnose(done, oom_mark_);
     const policy::Options& options = sandbox_->record().options;
-    event.error = DeathError(ending, options, Clip(done.OptionalString("fault").value_or(""), kLongestName));
-    summary_.state_lost = "the kernel " + ending.Describe(options);
+    event.error = DeathError(ending, options, state, Clip(done.OptionalString("fault").value_or(""), kLongestName));
+    what_happened = "the kernel " + ending.Describe(options);
+  } else if (state.variables != "kept") {
+    event.text = UndoNotice(state);
+    what_happened = "the atomic run failed";
   }
+  if (!what_happened && earlier_loss_) {
+    state.variables = earlier_loss_->variables;
+    state.lost = earlier_loss_->lost;
+    what_happened = earlier_loss_->reason;
+  }
+  if (what_happened) state.reason = state.reason ? *what_happened + "; " + *state.reason : *what_happened;
   co_return event;
 }
 

@@ -12,13 +12,15 @@ struct RunRequest {
   std::string language;
   StringMap environment;
   std::optional<double> timeout_s;
+  // Any error undoes its changes to the variables.
+  bool atomic = false;
 };
 
 struct RunEvent {
   enum class Kind : std::uint8_t { kQuiet, kStarted, kStdout, kStderr, kResult, kError, kDone };
 
   Kind kind = Kind::kQuiet;
-  // Valid UTF-8.
+  // Valid UTF-8. With kDone, a last line for stderr.
   std::string text;
   // By MIME type.
   json::object formats;
@@ -45,15 +47,18 @@ class Run {
 
  private:
   Task<RunEvent> Interpret(json::object message);
+  Task<RunEvent> ReportEarlierLoss(const Fields& message);
   Task<RunEvent> Conclude(const Fields& done);
-  Task<Ending> Diagnose(const Fields& message, Sandbox::OomMark mark);
+  Task<Ending> Diagnose(const Fields& message, Monitor::OomMark mark);
 
   SandboxPtr sandbox_;
   double timeout_s_;
   ChannelPtr channel_;
-  bool may_fork_;
+  bool may_fork_ = true;
   bool started_ = false;
-  Sandbox::OomMark oom_mark_;
+  Monitor::OomMark oom_mark_;
+  // What was lost before the run.
+  std::optional<KernelState> earlier_loss_;
   RunSummary summary_;
 };
 

@@ -1,163 +1,125 @@
+// A sandbox's calls, its pauses and its end. hibernation.cpp has its checkpoints, and supervision.cpp its timers.
 #include "sandbox/sandbox.hpp"
-
-#include <spdlog/spdlog.h>
 
 namespace cloche::sandbox {
 namespace {
 
 using wire::LaunchOp;
 
-constexpr std::size_t kRunsKept = 100;
-constexpr std::size_t kPathBytesKept = 2 << 20;
-constexpr std::size_t kSamplesKept = 720;
-constexpr std::chrono::seconds kBusySampleInterval{5};
-constexpr std::chrono::seconds kIdleSampleInterval{60};
+constexpr std::chrono::seconds kQuietCheckPatience{1};
 
-Task<> ReadOomKills(Host& host, std::string id, Sandbox::OomMark mark, Sandbox::OomMark latest) {
+Task<bool> IsQuiet(Guest guest) {
   try {
-    const auto answer = co_await host.launcher().Ask(LaunchOp::kCountOomKills, id);
-    *mark = *latest = answer.reply.usage.oom_kills;
-  } catch (const Error& error) {
-    spdlog::debug("sandbox {}: {}", id, error.what());
+    const json::object reply = co_await guest.link->Call(BareCall("quiet"), After(kQuietCheckPatience));
+    co_return Fields(reply).Bool("quiet");
+  } catch (const Error&) {
+    co_return false;
   }
-}
-
-std::size_t PathBytes(const std::deque<RunSummary>& runs) {
-  std::size_t bytes = 0;
-  for (const RunSummary& run : runs) {
-    for (const ChangedFile& file : run.files) bytes += sizeof file + file.path.size();
-  }
-  return bytes;
 }
 
 }  // namespace
 
-Sandbox::Sandbox(Host& host, Guest guest, Record record)
-    : host_(host), guest_(std::move(guest)), record_(std::move(record)) {}
+Sandbox::Sandbox(Services services, Record record, std::optional<Guest> guest, bool has_checkpoint)
+    : services_(services),
+      record_(std::move(record)),
+      has_checkpoint_(has_checkpoint),
+      monitor_(services.host, record_.options.cpus) {
+  monitor_.Watch("");
+  if (guest) TakeGuest(std::move(*guest));
+}
+
+void Sandbox::TakeGuest(Guest guest) {
+  guest.link->OnSevered([this] { changed_.Notify(); });
+  monitor_.Watch(guest.id);
+  guest_ = std::move(guest);
+}
 
 Task<ChannelPtr> Sandbox::Open(json::object request) {
-  const bool was_idle = SampleInterval() == kIdleSampleInterval;
+  const Clock::duration interval = SampleInterval();
   last_used_ = Clock::now();
-  if (was_idle) changed_.Notify();
-  return guest_.link->Open(std::move(request));
+  if (interval != SampleInterval()) changed_.Notify();
+  if (const ChannelPtr save = optional_save_.lock()) save->Close();
+  if (paused() && resumes_on_traffic()) co_await Resume(record_.lifetime, false);
+  if (!paused() && (hibernating_ || !awake())) co_await Wake(false);
+  if (paused() || !awake()) throw Gone();
+  co_return co_await guest_->link->Open(std::move(request));
 }
 
 Task<json::object> Sandbox::ReplyAfterKernel(ChannelPtr channel) {
-  return host_.ReplyAfterKernel(id(), record_.options.warm_start, std::move(channel), kNever);
+  return services_.host.ReplyAfterKernel(guest_id(), record_.options.warm_start, std::move(channel), kNever);
+}
+
+Task<> Sandbox::AnswerKernelRequest(bool may_fork, ChannelPtr channel) {
+  return services_.host.AnswerKernelRequest(guest_id(), may_fork && record_.options.warm_start, std::move(channel));
 }
 
 Task<> Sandbox::Update(std::function<void(Record&)> change) {
   if (!alive()) throw Gone();
   change(record_);
   changed_.Notify();
-  return host_.Save(record_);
+  return services_.store.Put(record_);
 }
 
-Task<bool> Sandbox::Pause() {
-  const Turnstile::Pass pass = co_await state_changes_.Enter();
-  if (paused()) co_return false;
+Task<> Sandbox::Freeze() {
   std::exception_ptr failure;
   try {
-    co_await host_.launcher().Ask(LaunchOp::kFreeze, id());
+    co_await services_.host.launcher().Ask(LaunchOp::kFreeze, guest_id());
+    co_return;
   } catch (const Error&) {
     failure = std::current_exception();
   }
-  if (failure) {
-    co_await host_.launcher().Ask(LaunchOp::kThaw, id());
-    std::rethrow_exception(failure);
+  co_await services_.host.launcher().Ask(LaunchOp::kThaw, guest_id());
+  std::rethrow_exception(failure);
+}
+
+Task<bool> Sandbox::Pause(bool files_only) {
+  const Turnstile::Pass pass = co_await state_changes_.Enter();
+  if (paused()) co_return false;
+  if (files_only) {
+    co_await PutAway("pause", false);
+  } else if (awake()) {
+    // A frozen agent cannot be asked later.
+    quiet_when_frozen_ = co_await IsQuiet(*guest_);
+    co_await Freeze();
+    guest_->link->DropCalls();
   }
   const auto mark_paused = [](Record& record) { record.paused_at = record.end_at = Now(); };
   co_await Update(mark_paused);
+  if (!guest_) co_await services_.store.Flush();
   co_return true;
 }
 
-Task<bool> Sandbox::Resume(std::chrono::seconds lifetime) {
+Task<bool> Sandbox::Resume(std::chrono::seconds lifetime, bool files_only) {
+  last_used_ = Clock::now();
+  if (const ChannelPtr save = optional_save_.lock()) save->Close();
   const Turnstile::Pass pass = co_await state_changes_.Enter();
   const bool was_paused = paused();
-  if (was_paused) co_await host_.launcher().Ask(LaunchOp::kThaw, id());
+  if (was_paused && files_only) co_await PutAway("pause", false);
+  if (was_paused && awake()) co_await services_.host.launcher().Ask(LaunchOp::kThaw, guest_id());
+  co_await EnsureAwake();
   const auto mark_running = [lifetime](Record& record) {
     record.paused_at.reset();
+    record.expired = false;
     record.end_at = std::max(record.end_at, Now() + lifetime);
   };
   co_await Update(mark_running);
   co_return was_paused;
 }
 
-Task<> Sandbox::Kill() { return host_.Destroy(guest_); }
-
-Task<> Sandbox::Expire() {
-  try {
-    if (record_.auto_pause && !paused()) {
-      co_await Pause();
-      co_return;
-    }
-  } catch (const Error& error) {
-    spdlog::warn("sandbox {} could not be paused at its timeout: {}", id(), error.what());
-    if (paused()) co_return;
-  }
-  guest_.link->Sever();
-}
-
-Clock::duration Sandbox::SampleInterval() const {
-  const bool busy =
-      Clock::now() - last_used_ < kIdleSampleInterval || (!samples_.empty() && samples_.back().cpu_percent > 1);
-  return busy ? kBusySampleInterval : kIdleSampleInterval;
-}
-
-Task<> Sandbox::Supervise() {
-  guest_.link->OnSevered([this] { changed_.Notify(); });
-  for (Deadline sampled = Clock::now(); alive();) {
-    const Deadline next_sample = paused() ? kNever : sampled + SampleInterval();
-    const std::optional<Time> expiry = record_.Expiry();
-    if (expiry && *expiry <= Now()) {
-      co_await Expire();
-    } else if (next_sample <= Clock::now()) {
-      sampled = Clock::now();
-      co_await TakeSample();
-    } else {
-      const Deadline wake = std::min(next_sample, expiry ? After(*expiry - Now()) : kNever);
-      co_await changed_.Wait(wake);
-    }
-  }
-  co_await Kill();
-}
-
-Task<> Sandbox::TakeSample() {
-  Sample sample;
-  try {
-    const auto answer = co_await host_.launcher().Ask(LaunchOp::kUsage, id());
-    sample = {Now(), 0, answer.reply.usage};
-  } catch (const Error& error) {
-    spdlog::debug("sandbox {}: {}", id(), error.what());
-    co_return;
-  }
-  const Sample before = samples_.empty() ? Sample{record_.started_at, 0, sample.usage} : samples_.back();
-  const std::chrono::duration<double, std::nano> elapsed = sample.at - before.at;
-  if (elapsed.count() > 0) {
-    const auto used = static_cast<double>(sample.usage.cpu_ns - before.usage.cpu_ns);
-    sample.cpu_percent = std::clamp(100 * used / elapsed.count() / record_.options.cpus, 0.0, 100.0);
-  }
-  samples_.push_back(sample);
-  if (samples_.size() > kSamplesKept) samples_.pop_front();
-}
-
-void Sandbox::Remember(RunSummary run) {
-  const bool has_files = !run.files.empty();
-  runs_.push_back(std::move(run));
-  if (runs_.size() > kRunsKept) runs_.pop_front();
-  while (has_files && runs_.size() > 1 && PathBytes(runs_) > kPathBytesKept) runs_.pop_front();
-}
-
-Sandbox::OomMark Sandbox::MarkOomKills() {
-  // The work does not wait for the reading. Until that arrives, the last one stands in.
-  auto mark = std::make_shared<std::int64_t>(*oom_kills_);
-  Spawn(host_.executor(), ReadOomKills(host_, id(), mark, oom_kills_));
-  return mark;
-}
-
-Task<bool> Sandbox::WasKilledForMemory(OomMark mark) {
-  co_await ReadOomKills(host_, id(), oom_kills_, oom_kills_);
-  co_return *oom_kills_ > *mark;
+Task<> Sandbox::Kill() {
+  ended_ = true;
+  changed_.Notify();
+  // This fails whatever change is under way, so the wait is short.
+  if (guest_) guest_->link->Sever();
+  const Turnstile::Pass pass = co_await state_changes_.Enter();
+  if (has_checkpoint_) co_await services_.store.Remove(SandboxCheckpointName(id()));
+  has_checkpoint_ = false;
+  if (!guest_ && !record_.hibernated_at) co_return;
+  // A record that cannot be deleted now is dropped at the next start, and must not make a kill fail.
+  Spawn(services_.host.executor(), services_.store.Delete(storage::Table::kSandboxes, id()));
+  if (guest_) co_await services_.host.Destroy(*guest_);
+  guest_.reset();
+  record_.hibernated_at.reset();
 }
 
 }  // namespace cloche::sandbox

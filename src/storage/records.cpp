@@ -17,10 +17,10 @@ namespace {
 class Statement {
  public:
   // The values must outlive it.
-  Statement(sqlite3* database, const char* sql, std::initializer_list<std::string_view> values = {})
+  Statement(sqlite3* database, const std::string& sql, std::initializer_list<std::string_view> values = {})
       : database_(database) {
     sqlite3_stmt* prepared = nullptr;
-    if (sqlite3_prepare_v2(database, sql, -1, &prepared, nullptr) != SQLITE_OK) Fail(database);
+    if (sqlite3_prepare_v2(database, sql.c_str(), -1, &prepared, nullptr) != SQLITE_OK) Fail(database);
     statement_.reset(prepared);
     int place = 0;
     for (const std::string_view value : values) {
@@ -53,6 +53,8 @@ void Execute(sqlite3* database, const std::string& sql) {
   if (sqlite3_exec(database, sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) Fail(database);
 }
 
+std::string NameOf(Table table) { return table == Table::kSandboxes ? "sandboxes" : "snapshots"; }
+
 int FormatOf(sqlite3* database) {
   Statement query(database, "PRAGMA user_version");
   query.Step();
@@ -77,24 +79,27 @@ Records::Records(const std::string& path) : database_(nullptr, sqlite3_close) {
   if (format == 0) {
     Execute(opened,
             "BEGIN; CREATE TABLE sandboxes (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID; "
+            "CREATE TABLE snapshots (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID; "
             "PRAGMA user_version = 1; COMMIT");
   }
 }
 
-void Records::PutSandbox(const std::string& id, const std::string& record) {
-  Statement(database_.get(), "REPLACE INTO sandboxes VALUES (?, ?)", {id, record}).Step();
+void Records::Put(Table table, const std::string& id, const std::string& record) {
+  Statement(database_.get(), "REPLACE INTO " + NameOf(table) + " VALUES (?, ?)", {id, record}).Step();
 }
 
-void Records::DeleteSandbox(const std::string& id) {
-  Statement(database_.get(), "DELETE FROM sandboxes WHERE id = ?", {id}).Step();
+void Records::Delete(Table table, const std::string& id) {
+  Statement(database_.get(), "DELETE FROM " + NameOf(table) + " WHERE id = ?", {id}).Step();
 }
 
-std::map<std::string, std::string> Records::Sandboxes() {
+std::map<std::string, std::string> Records::All(Table table) {
   std::map<std::string, std::string> records;
-  for (Statement query(database_.get(), "SELECT id, record FROM sandboxes"); query.Step();) {
+  for (Statement query(database_.get(), "SELECT id, record FROM " + NameOf(table)); query.Step();) {
     records.emplace(query.Text(0), query.Text(1));
   }
   return records;
 }
+
+void Records::Flush() { Execute(database_.get(), "PRAGMA wal_checkpoint(FULL)"); }
 
 }  // namespace cloche::storage

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -11,15 +12,19 @@ namespace cloche::storage {
 inline constexpr int kRecordsFormat = 1;
 inline constexpr const char* kRecordsFile = "records.db";
 
+enum class Table : std::uint8_t { kSandboxes, kSnapshots };
+
 // The server's records, in SQLite. Every call blocks, and only one thread may call at a time.
 class Records {
  public:
   // Refuses a file of a later format, and leaves it untouched.
   explicit Records(const std::string& path);
 
-  void PutSandbox(const std::string& id, const std::string& record);
-  void DeleteSandbox(const std::string& id);
-  std::map<std::string, std::string> Sandboxes();
+  void Put(Table table, const std::string& id, const std::string& record);
+  void Delete(Table table, const std::string& id);
+  std::map<std::string, std::string> All(Table table);
+  // Changes survive the server's death at once, and a loss of power once this has returned.
+  void Flush();
 
  private:
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;

@@ -11,16 +11,18 @@
 namespace cloche::wire {
 
 enum class LaunchOp : std::uint8_t {
-  kStart,       // With `limits`. The reply brings the agent's stream.
+  kStart,       // With `limits` and `image`. The reply brings the agent's stream.
   kSetLimits,   // All but the disk's size.
   kForkKernel,  // kUnavailable if the kernel must start cold.
   kFreeze,
   kThaw,
   kUsage,
   kCountOomKills,
-  kDestroy,      // Answered once nothing is left. An unknown id is no error.
-  kAdoptNext,    // The first live sandbox whose id sorts after `id`, with its stream; else kNotFound.
-  kAwaitZygote,  // Answered when the zygote is ready or has failed.
+  kDestroy,           // Answered once nothing is left. An unknown id is no error.
+  kAdoptNext,         // The first live sandbox whose id sorts after `id`, with its stream; else kNotFound.
+  kAwaitZygote,       // Answered when the zygote is ready or has failed.
+  kAttachCheckpoint,  // Passes the read-only file that comes with the request to the agent.
+  kCheckMemory,       // kUnavailable if the host is short of it.
 };
 
 struct Limits {
@@ -59,6 +61,8 @@ class FixedText {
 };
 
 using FixedId = FixedText<kIdLength>;
+inline constexpr std::size_t kLongestImageId = 128;
+using FixedImageId = FixedText<kLongestImageId>;
 using FixedMessage = FixedText<400>;
 
 struct LaunchRequest {
@@ -66,6 +70,7 @@ struct LaunchRequest {
   LaunchOp op{};
   FixedId id;
   Limits limits;
+  FixedImageId image;
 };
 
 struct LaunchReply {

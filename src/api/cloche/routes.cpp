@@ -13,7 +13,7 @@ constexpr std::int64_t kLongestLinkLifeS = 7L * 24 * 3600;
 Task<> ListRuns(Call& call) {
   AllowOnlyQuery(call, {});
   json::array runs;
-  for (const sandbox::RunSummary& run : call.sandbox->runs()) runs.push_back(DescribeRun(run));
+  for (const sandbox::RunSummary& run : call.sandbox->monitor().runs()) runs.push_back(DescribeRun(run));
   return ReplyJson(call, 200, Serialize(runs));
 }
 
@@ -31,8 +31,56 @@ Task<> CreateLink(Call& call) {
   co_await ReplyJson(call, 201, MakeLink(call, Fields(body)));
 }
 
+json::object DescribeVariables(json::object reply) {
+  const Fields fields(reply);
+  json::array lost;
+  for (const json::value& value : fields.Array("lost")) {
+    const Fields name = Fields::Of(value, "lost");
+    lost.push_back(
+        json::object{{"name", name.String("name")},
+                     {"reason", name.String("reason")},
+                     {"at", FormatTime(Time(std::chrono::milliseconds(name.OptionalInteger("at_ms").value_or(0))))},
+                     {"code", name.OptionalString("code").value_or("")}});
+  }
+  return {{"context_id", fields.String("context")},
+          {"generation", fields.Integer("generation")},
+          {"variables", fields.Array("variables")},
+          {"omitted", fields.OptionalInteger("omitted").value_or(0)},
+          {"lost", std::move(lost)}};
+}
+
+Task<> ListVariables(Call& call) {
+  AllowOnlyQuery(call, {"context_id"});
+  if (call.sandbox->paused() && !call.sandbox->resumes_on_traffic())
+    throw StatusError(409, "The sandbox is paused; resume it first");
+  json::object request = sandbox::BareCall("context.variables");
+  if (const auto context = call.request.Query("context_id"))
+    request["context"] = CheckedText(std::string(*context), "context_id");
+  json::object reply = co_await AskKernel(call, std::move(request));
+  co_await ReplyJson(call, 200, DescribeVariables(std::move(reply)));
+}
+
+Task<> Hibernate(Call& call) {
+  const json::object body = co_await ReadJson(call, kLargestControlBody);
+  Fields(body).AllowOnly({});
+  json::array left_out = co_await call.sandbox->Hibernate("hibernation");
+  json::object reply;
+  reply["left_out"] = std::move(left_out);
+  co_await ReplyJson(call, 200, reply);
+}
+
+Task<> Wake(Call& call) {
+  const json::object body = co_await ReadJson(call, kLargestControlBody);
+  Fields(body).AllowOnly({"any_image"});
+  co_await call.sandbox->Wake(Fields(body).Bool("any_image"));
+  co_await ReplyEmpty(call, 204);
+}
+
 constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/cloche/v1/sandboxes/ID/runs", ListRuns},
+    {"GET", "/cloche/v1/sandboxes/ID/variables", ListVariables},
+    {"POST", "/cloche/v1/sandboxes/ID/hibernate", Hibernate},
+    {"POST", "/cloche/v1/sandboxes/ID/wake", Wake},
     {"POST", "/cloche/v1/sandboxes/ID/links", CreateLink},
 });
 

@@ -25,6 +25,7 @@ json::object Identity(const sandbox::Record& record) {
 json::object DescribeConnection(const sandbox::Record& record, const std::string& domain) {
   json::object object = Identity(record);
   object["envdAccessToken"] = record.access_token;
+  object["options"] = ToJson(policy::DescribeOptions(record.options));
   object["trafficAccessToken"] = record.traffic_token;
   object["domain"] = domain;
   return object;
@@ -36,9 +37,12 @@ json::object DescribeListed(const sandbox::Record& record) {
   object["endAt"] = FormatTime(record.end_at);
   object["diskSizeMB"] = record.options.disk_mb;
   object["state"] = record.paused_at ? "paused" : "running";
+  object["hibernated"] = record.hibernated_at.has_value();
   object["metadata"] = ToJson(record.metadata);
   object["volumeMounts"] = json::array();
-  object["pausedRetentionSeconds"] = record.retention ? json::value(record.retention->count()) : json::value();
+  object["pausedRetentionSeconds"] =
+      record.retention ? json::value(std::chrono::ceil<std::chrono::seconds>(*record.retention).count())
+                       : json::value();
   const std::optional<Time> expiry = record.Expiry();
   object["expiresAt"] = record.paused_at && expiry ? json::value(FormatTime(*expiry)) : json::value();
   return object;
@@ -51,10 +55,12 @@ json::object DescribeDetail(const sandbox::Record& record, const std::string& do
   json::object object = DescribeListed(record);
   object["envdAccessToken"] = record.access_token;
   object["domain"] = domain;
+  object["options"] = ToJson(policy::DescribeOptions(record.options));
   object["allowInternetAccess"] = false;
   object["network"] = std::move(network);
-  object["lifecycle"] =
-      json::object{{"onTimeout", record.auto_pause ? "pause" : "kill"}, {"autoResume", record.auto_resume}};
+  const bool hibernates = !record.auto_pause && record.options.hibernate_on_timeout;
+  object["lifecycle"] = json::object{{"onTimeout", record.auto_pause || hibernates ? "pause" : "kill"},
+                                     {"autoResume", record.auto_resume || hibernates}};
   return object;
 }
 

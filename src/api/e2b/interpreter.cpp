@@ -18,13 +18,14 @@ std::string ReadLanguage(const Fields& body) {
 }
 
 sandbox::RunRequest ReadRunRequest(const Fields& body) {
-  body.AllowOnly({"code", "context_id", "language", "env_vars", "timeout_s"});
+  body.AllowOnly({"code", "context_id", "language", "env_vars", "timeout_s", "atomic"});
   if (body.Has("context_id") && body.Has("language")) body.Refuse("language", "cannot be given with 'context_id'");
   return {.code = body.String("code"),
           .context = body.OptionalString("context_id").value_or(""),
           .language = ReadLanguage(body),
           .environment = ReadEnvironment(body, "env_vars"),
-          .timeout_s = body.OptionalNumber("timeout_s", 0.01, policy::kLongestRunS)};
+          .timeout_s = body.OptionalNumber("timeout_s", 0.01, policy::kLongestRunS),
+          .atomic = body.Bool("atomic")};
 }
 
 // Returns the last lines, unsent.
@@ -47,8 +48,8 @@ Task<std::string> SendLines(Call& call, sandbox::Run& run) {
 Task<> Execute(Call& call) {
   const json::object body = co_await ReadJson(call, kLargestGuestMessage);
   const sandbox::RunRequest request = ReadRunRequest(Fields(body));
-  sandbox::Run run(call.sandbox, request);
   ChannelPtr channel = co_await OpenInGuest(call, sandbox::Run::CallFor(*call.sandbox, request));
+  sandbox::Run run(call.sandbox, request);
   co_await run.Begin(std::move(channel));
   co_await BeginStream(call, "application/x-ndjson");
   const std::string last = co_await SendLines(call, run);
@@ -59,11 +60,6 @@ json::object DescribeContext(const Fields& context) {
   return {{"id", context.String("id")}, {"language", context.String("language")}, {"cwd", context.String("cwd")}};
 }
 
-Task<json::object> AskAboutContext(Call& call, json::object request) {
-  ChannelPtr channel = co_await OpenInGuest(call, std::move(request));
-  co_return co_await call.sandbox->ReplyAfterKernel(std::move(channel));
-}
-
 json::object CreateCall(const Fields& body) {
   body.AllowOnly({"language", "cwd"});
   const std::string cwd = CheckedText(body.OptionalString("cwd").value_or(""), "cwd");
@@ -72,14 +68,12 @@ json::object CreateCall(const Fields& body) {
 
 Task<> CreateContext(Call& call) {
   const json::object body = co_await ReadJson(call, kLargestControlBody);
-  const json::object reply = co_await AskAboutContext(call, CreateCall(Fields(body)));
+  const json::object reply = co_await AskKernel(call, CreateCall(Fields(body)));
   co_await ReplyJson(call, 200, DescribeContext(Fields(reply).Object("context")));
 }
 
 Task<> ListContexts(Call& call) {
-  json::object request;
-  request["op"] = "context.list";
-  const json::object reply = co_await AskGuest(call, std::move(request));
+  const json::object reply = co_await AskGuest(call, sandbox::BareCall("context.list"));
   json::array contexts;
   for (const json::value& context : Fields(reply).Array("contexts")) {
     contexts.push_back(DescribeContext(Fields::Of(context, "contexts")));
@@ -91,7 +85,7 @@ Task<> ChangeContext(Call& call, const char* op) {
   json::object request;
   request["op"] = op;
   request["id"] = CheckedText(call.argument, "id");
-  co_await AskAboutContext(call, std::move(request));
+  co_await AskKernel(call, std::move(request));
   co_await ReplyJson(call, 200, json::object());
 }
 

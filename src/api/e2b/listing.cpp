@@ -1,19 +1,14 @@
 #include "api/e2b/listing.hpp"
 
 #include "api/e2b/describe.hpp"
+#include "api/e2b/paging.hpp"
 #include "base/text.hpp"
 #include "http/body.hpp"
 
 namespace cloche::api {
 namespace {
 
-constexpr std::int64_t kLargestPage = 100;
-
 using sandbox::Record;
-// A place in the order. It stays good whichever sandboxes come and go.
-using Place = std::pair<Time, std::string>;
-
-Place PlaceOf(const Record* record) { return {record->started_at, record->id}; }
 
 [[noreturn]] void Refuse(std::string_view name, std::string_view wanted) {
   throw Error(Code::kInvalidArgument, Quoted(name) + " must be " + std::string(wanted));
@@ -74,63 +69,29 @@ struct Filter {
   http::Pairs metadata;
 };
 
-// Oldest first.
-std::vector<const Record*> Select(const Call& call, const Filter& filter) {
-  std::vector<const Record*> records;
+std::vector<Listed> Select(const Call& call, const Filter& filter) {
+  std::vector<Listed> selected;
   for (const auto& [id, sandbox] : call.service.sandboxes.all()) {
-    if (sandbox->alive() && filter.Passes(sandbox->record())) records.push_back(&sandbox->record());
+    const Record& record = sandbox->record();
+    if (sandbox->alive() && filter.Passes(record)) {
+      selected.push_back({{record.started_at, id}, [&record] { return DescribeListed(record); }});
+    }
   }
-  std::ranges::sort(records, {}, PlaceOf);
-  return records;
-}
-
-std::string TokenFor(const Record& record) {
-  return std::to_string(record.started_at.time_since_epoch().count()) + "." + record.id;
-}
-
-Place ReadToken(std::string_view token) {
-  const auto parts = Split(token, '.');
-  const auto time = parts.size() == 2 && IsId(parts[1]) ? ParseNumber<std::int64_t>(parts[0]) : std::nullopt;
-  if (!time) Refuse("nextToken", "the X-Next-Token of the page before");
-  return {Time(std::chrono::milliseconds(*time)), std::string(parts[1])};
-}
-
-Task<> ReplyList(Call& call, const std::vector<const Record*>& records, http::Pairs headers) {
-  json::array list;
-  for (const Record* record : records) list.push_back(DescribeListed(*record));
-  return ReplyJson(call, 200, Serialize(list), std::move(headers));
+  return selected;
 }
 
 }  // namespace
 
 Task<> ListSandboxes(Call& call) {
   AllowOnlyQuery(call, {"state", "metadata", "template", "startedAfter", "order", "limit", "nextToken"});
-  const std::string_view order = call.request.Query("order").value_or("desc");
-  if (order != "asc" && order != "desc") Refuse("order", "asc or desc");
-  const auto limit = static_cast<std::size_t>(QueryNumber(call, "limit", 1, kLargestPage).value_or(kLargestPage));
-  std::vector<const Record*> records = Select(call, Filter(call.request));
-  if (order == "desc") std::ranges::reverse(records);
-  if (const auto token = call.request.Query("nextToken"); token && !token->empty()) {
-    const Place last = ReadToken(*token);
-    std::erase_if(records, [&](const Record* record) {
-      return order == "desc" ? PlaceOf(record) >= last : PlaceOf(record) <= last;
-    });
-  }
-  http::Pairs headers;
-  if (records.size() > limit) {
-    records.resize(limit);
-    headers.emplace_back("X-Next-Token", TokenFor(*records.back()));
-  }
-  return ReplyList(call, records, std::move(headers));
+  return ReplyPage(call, Select(call, Filter(call.request)));
 }
 
 Task<> ListRunningSandboxes(Call& call) {
   AllowOnlyQuery(call, {"metadata"});
   Filter filter(call.request);
   filter.paused = false;
-  std::vector<const Record*> records = Select(call, filter);
-  std::ranges::reverse(records);
-  return ReplyList(call, records, {});
+  return ReplyPage(call, Select(call, filter), SIZE_MAX);
 }
 
 }  // namespace cloche::api

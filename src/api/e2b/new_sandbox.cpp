@@ -1,6 +1,5 @@
 #include "api/e2b/new_sandbox.hpp"
 
-#include "api/call.hpp"
 #include "base/text.hpp"
 
 namespace cloche::api {
@@ -43,9 +42,9 @@ void ReadLifecycle(const Fields& body, sandbox::Record& record) {
   record.auto_pause = body.Bool("autoPause");
   body.Object("autoResume").AllowOnly({"enabled"});
   record.auto_resume = body.Object("autoResume").Bool("enabled");
-  if (body.OptionalBool("autoPauseMemory") == false) {
-    body.Refuse("autoPauseMemory", "cannot be false: a pause that keeps only files is not implemented");
-  }
+  record.auto_pause_files_only = record.auto_pause && body.OptionalBool("autoPauseMemory") == false;
+  const std::chrono::duration<double, std::chrono::days::period> retention(record.options.retain_days);
+  if (retention.count() > 0) record.retention = std::chrono::ceil<std::chrono::milliseconds>(retention);
   ReadRetention(body, record);
 }
 
@@ -61,6 +60,8 @@ void ReadSize(const Fields& body, policy::Options& options) {
 
 }  // namespace
 
+bool IsBuiltInTemplate(std::string_view name) { return name == "base" || name == "code-interpreter-v1"; }
+
 std::chrono::seconds ReadLifetime(const Fields& body) {
   return std::chrono::seconds(
       body.OptionalInteger("timeout", 0, sandbox::kLongestLifetime.count()).value_or(kDefaultLifetimeS));
@@ -70,7 +71,7 @@ void ReadRetention(const Fields& body, sandbox::Record& record) {
   if (!body.object().contains("pausedRetentionSeconds")) return;
   const auto seconds = body.OptionalInteger("pausedRetentionSeconds", 1, kLongestRetentionS);
   record.retention.reset();
-  if (seconds) record.retention.emplace(*seconds);
+  if (seconds) record.retention = std::chrono::seconds(*seconds);
 }
 
 std::vector<std::string> ReadEgress(const Fields& network) {
@@ -79,7 +80,7 @@ std::vector<std::string> ReadEgress(const Fields& network) {
   return network.Strings("denyOut");
 }
 
-NewSandbox ReadNewSandbox(const Fields& body, const policy::Config& config) {
+NewSandbox ReadNewSandbox(const Fields& body, const Service& service) {
   if (body.Has("mcp")) body.Refuse("mcp", "is not implemented: there is no MCP gateway template");
   body.AllowOnly({"templateID", "timeout", "metadata", "envVars", "secure", "allow_internet_access", "network",
                   "autoPause", "autoPauseMemory", "autoResume", "pausedRetentionSeconds", "cpuCount", "memoryMB",
@@ -91,12 +92,18 @@ NewSandbox ReadNewSandbox(const Fields& body, const policy::Config& config) {
   NewSandbox wanted;
   sandbox::Record& record = wanted.record;
   record.template_id = body.String("templateID");
-  if (record.template_id != "base" && record.template_id != "code-interpreter-v1") {
-    throw Error(Code::kNotFound, "'templateID' names no template: " + Quoted(record.template_id) +
-                                     ". The templates are 'base' and 'code-interpreter-v1'");
+  const sandbox::Snapshot* snapshot = nullptr;
+  if (!IsBuiltInTemplate(record.template_id)) {
+    snapshot = service.sandboxes.snapshots().Find(record.template_id);
+    if (snapshot == nullptr) {
+      throw Error(Code::kNotFound, "'templateID' names no template or snapshot: " + Quoted(record.template_id) +
+                                       ". The templates are 'base' and 'code-interpreter-v1'");
+    }
+    wanted.snapshot_id = snapshot->id;
   }
   record.metadata = ReadStringMap(body, "metadata");
-  record.options = policy::ResolveOptions(config, record.metadata);
+  record.options =
+      policy::ResolveOptions(service.config, record.metadata, snapshot == nullptr ? nullptr : &snapshot->options);
   // True means whatever the profile gives, because SDKs send it unasked.
   (void)body.OptionalBool("allow_internet_access");
   ReadSize(body, record.options);

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "policy/config.hpp"
-#include "sandbox/record.hpp"
+#include "api/call.hpp"
 
 // Reading E2B's requests for a sandbox. What Cloche would not honour is refused.
 namespace cloche::api {
@@ -9,9 +8,12 @@ namespace cloche::api {
 struct NewSandbox {
   sandbox::Record record;
   StringMap environment;
+  // The snapshot that it starts from, if any.
+  std::string snapshot_id;
 };
 
-NewSandbox ReadNewSandbox(const Fields& body, const policy::Config& config);
+NewSandbox ReadNewSandbox(const Fields& body, const Service& service);
+bool IsBuiltInTemplate(std::string_view name);
 // E2B's `timeout`.
 std::chrono::seconds ReadLifetime(const Fields& body);
 // Leaves the record alone if the field is absent.

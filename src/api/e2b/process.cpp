@@ -68,8 +68,8 @@ std::string EndEvent(const sandbox::Ending& ending, const policy::Options& optio
 
 // Sends a process's events until it ends.
 Task<> Follow(Call& call, ConnectWriter& writer, json::object request, Deadline deadline) {
-  const auto oom_mark = call.sandbox->MarkOomKills();
   const ChannelPtr channel = co_await OpenInGuest(call, std::move(request));
+  const auto oom_mark = call.sandbox->monitor().MarkOomKills();
   const json::object started = co_await channel->ReceiveMessage();
   const char* const first_stream = Fields(started).Bool("pty") ? "pty" : "stdout";
   std::string event = fmt::format(R"({{"event":{{"start":{{"pid":{}}}}}}})", Fields(started).Integer("pid"));
@@ -87,7 +87,7 @@ Task<> Follow(Call& call, ConnectWriter& writer, json::object request, Deadline 
   sandbox::Ending ending = sandbox::Ending::From(last);
   // A shell reports its child's death by SIGKILL as this status.
   if (ending.signal == SIGKILL || ending.exit_code == 128 + SIGKILL) {
-    ending.for_memory = co_await call.sandbox->WasKilledForMemory(oom_mark);
+    ending.for_memory = co_await call.sandbox->monitor().WasKilledForMemory(oom_mark);
   }
   event = EndEvent(ending, call.sandbox->record().options);
   co_await writer.Send(event);
@@ -128,9 +128,7 @@ json::object DescribeProcesses(const Fields& reply) {
 Task<> List(Call& call) {
   const json::object request = co_await ReadJson(call, kLargestGuestMessage);
   Fields(request).AllowOnly({});
-  json::object list;
-  list["op"] = "process.list";
-  const json::object reply = co_await AskGuest(call, std::move(list));
+  const json::object reply = co_await AskGuest(call, sandbox::BareCall("process.list"));
   co_await ReplyJson(call, 200, DescribeProcesses(Fields(reply)));
 }
 

@@ -74,7 +74,17 @@ json::object Describe(const sandbox::RunUsage& usage) {
   return {{"wall_ms", usage.wall_ms}, {"cpu_ms", usage.cpu_ms}, {"peak_memory_bytes", usage.peak_memory_bytes}};
 }
 
-json::object DescribeLoss(const std::string& reason) { return {{"variables", "lost"}, {"reason", reason}}; }
+json::object Describe(const sandbox::KernelState& state) {
+  return {{"generation", state.generation},
+          {"variables", state.variables},
+          {"protected", state.is_protected},
+          {"reason", OrNull(state.reason)},
+          {"lost", ToJson(state.lost)}};
+}
+
+std::string OutputLine(const char* stream, const std::string& text) {
+  return text.empty() ? "" : Line(stream, {{"text", text}, {"timestamp", FormatTime(Now())}});
+}
 
 std::string ErrorLine(const std::optional<sandbox::RunError>& error) {
   if (!error) return "";
@@ -87,7 +97,7 @@ std::string ClosingLines(const sandbox::RunSummary& summary) {
     lines += Line("cloche.files", {{"files", DescribeFiles(summary)}, {"omitted", summary.files_omitted}});
   }
   if (summary.truncated) lines += Line("cloche.truncated", Describe(*summary.truncated));
-  if (summary.state_lost) lines += Line("cloche.state", DescribeLoss(*summary.state_lost));
+  lines += Line("cloche.state", Describe(summary.state));
   if (summary.usage) lines += Line("cloche.usage", Describe(*summary.usage));
   return lines + Line("end_of_execution", {});
 }
@@ -121,15 +131,15 @@ std::string LinesFor(sandbox::RunEvent event, const sandbox::RunSummary& summary
     case Kind::kStarted:
       return Line("number_of_executions", {{"execution_count", summary.count}});
     case Kind::kStdout:
+      return OutputLine("stdout", event.text);
     case Kind::kStderr:
-      return Line(event.kind == Kind::kStdout ? "stdout" : "stderr",
-                  {{"text", event.text}, {"timestamp", FormatTime(Now())}});
+      return OutputLine("stderr", event.text);
     case Kind::kResult:
       return ResultLine(event);
     case Kind::kError:
       return ErrorLine(event.error);
     case Kind::kDone:
-      return ErrorLine(event.error) + ClosingLines(summary);
+      return OutputLine("stderr", event.text) + ErrorLine(event.error) + ClosingLines(summary);
     case Kind::kQuiet:
       break;
   }
@@ -146,7 +156,7 @@ json::object DescribeRun(const sandbox::RunSummary& summary) {
           {"files", DescribeFiles(summary)},
           {"files_omitted", summary.files_omitted},
           {"truncated", summary.truncated ? json::value(Describe(*summary.truncated)) : json::value()},
-          {"state", summary.state_lost ? json::value(DescribeLoss(*summary.state_lost)) : json::value()},
+          {"state", Describe(summary.state)},
           {"usage", summary.usage ? json::value(Describe(*summary.usage)) : json::value()}};
 }
 

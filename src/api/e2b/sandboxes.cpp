@@ -14,15 +14,11 @@ using sandbox::Record;
 constexpr std::size_t kLongestIdempotencyKey = 255;
 constexpr std::chrono::seconds kHealthCheckPatience{10};
 
-void RefuseFilesOnly(const Fields& body) {
-  if (body.OptionalBool("memory") == false) {
-    body.Refuse("memory", "cannot be false: keeping only a sandbox's files is not implemented");
-  }
-}
+bool FilesOnly(const Fields& body) { return body.OptionalBool("memory") == false; }
 
 Task<> Create(Call& call) {
   const json::object body = co_await ReadJson(call, kLargestControlBody);
-  NewSandbox wanted = ReadNewSandbox(Fields(body), call.service.config);
+  NewSandbox wanted = ReadNewSandbox(Fields(body), call.service);
   if (const auto key = call.request.Header("Idempotency-Key")) {
     if (key->empty() || key->size() > kLongestIdempotencyKey) {
       throw Error(Code::kInvalidArgument, "'Idempotency-Key' must be from 1 to 255 characters");
@@ -32,7 +28,10 @@ Task<> Create(Call& call) {
     wanted.record.request_digest = crypto::Base64(crypto::HmacSha256(*key, Serialize(body)));
   }
   const std::string digest = wanted.record.request_digest;
-  const auto sandbox = co_await call.service.sandboxes.Create(std::move(wanted.record), std::move(wanted.environment));
+  std::optional<sandbox::Restoration> past;
+  if (!wanted.snapshot_id.empty()) past = co_await call.service.sandboxes.snapshots().Open(wanted.snapshot_id);
+  const auto sandbox =
+      co_await call.service.sandboxes.Create(std::move(wanted.record), std::move(wanted.environment), past);
   if (sandbox->record().request_digest != digest) {
     throw StatusError(422, "this 'Idempotency-Key' was already used with a different request");
   }
@@ -42,9 +41,11 @@ Task<> Create(Call& call) {
 Task<> Connect(Call& call) {
   const json::object body = co_await ReadJson(call, kLargestControlBody);
   const Fields fields(body);
+  for (const char* size : {"cpuCount", "memoryMB"}) {
+    if (fields.Has(size)) fields.Refuse(size, "cannot be changed: resizing a sandbox is not implemented");
+  }
   fields.AllowOnly({"timeout", "memory"});
-  RefuseFilesOnly(fields);
-  const bool resumed = co_await call.sandbox->Resume(ReadLifetime(fields));
+  const bool resumed = co_await call.sandbox->Resume(ReadLifetime(fields), FilesOnly(fields));
   const int status = resumed ? 201 : 200;
   co_await ReplyJson(call, status, DescribeConnection(call.sandbox->record(), call.service.domain));
 }
@@ -95,14 +96,11 @@ Task<> Pause(Call& call) {
   const json::object body = co_await ReadJson(call, kLargestControlBody);
   const Fields fields(body);
   fields.AllowOnly({"memory", "requireHealthyGuest"});
-  RefuseFilesOnly(fields);
   if (fields.Bool("requireHealthyGuest") && !call.sandbox->paused()) {
-    json::object probe;
-    probe["op"] = "context.list";
-    const sandbox::ChannelPtr channel = co_await OpenInGuest(call, std::move(probe));
+    const sandbox::ChannelPtr channel = co_await OpenInGuest(call, sandbox::BareCall("context.list"));
     co_await channel->ReceiveMessage(After(kHealthCheckPatience));
   }
-  const bool paused_now = co_await call.sandbox->Pause();
+  const bool paused_now = co_await call.sandbox->Pause(FilesOnly(fields));
   if (!paused_now) throw Error(Code::kAlreadyExists, "The sandbox is already paused");
   co_await ReplyEmpty(call, 204);
 }
@@ -112,8 +110,9 @@ Task<> Metrics(Call& call) {
   AllowOnlyQuery(call, {"start", "end"});
   const Time start(std::chrono::seconds(QueryNumber(call, "start", 0, kLatest).value_or(0)));
   const Time end(std::chrono::seconds(QueryNumber(call, "end", 0, kLatest).value_or(kLatest) + 1));
-  const auto& samples = call.sandbox->samples();
-  if (samples.empty() || Now() - samples.back().at > std::chrono::seconds(1)) co_await call.sandbox->TakeSample();
+  const auto& samples = call.sandbox->monitor().samples();
+  if (samples.empty() || Now() - samples.back().at > std::chrono::seconds(1))
+    co_await call.sandbox->monitor().TakeSample();
   json::array metrics;
   for (const sandbox::Sample& sample : samples) {
     if (sample.at >= start && sample.at < end) metrics.push_back(DescribeSample(call.sandbox->record(), sample));
