@@ -28,26 +28,27 @@ def default_context(box):
     ],
 )
 def test_a_dead_kernel_is_reported_with_its_cause_and_replaced(box, code, cause):
-    box.run("lost = 1")
+    box.run("kept = 1")
     pid = box.spawn("sleep 600")
     run = box.run(f"print('last words'); {code}")
     assert (run.stdout, run.error_name) == ("last words\n", "KernelDied")
     assert cause in run.error["value"]
     assert "variables" in run.error["value"]
 
-    after = box.run("'lost' in dir()")
-    assert (after.text, after.stderr) == ("False", "")
+    after = box.run("kept")
+    assert (after.text, after.stderr) == ("1", "")
     assert box.sh(f"kill -0 {pid}").exit_code == 0
 
 
 def test_a_death_between_runs_is_one_line_on_the_next_runs_stderr(box):
     pid = box.run("import os; os.getpid()").text
+    box.check("until pkill -KILL -x cloche-standby; do sleep 0.01; done")
     box.check(f"kill -KILL {pid}; while kill -0 {pid}; do sleep 0.01; done")
     run = box.run("6 * 7")
     assert run.text == "42"
     assert run.stderr.count("\n") == 1
     assert "variables" in run.stderr
-    assert run.first("cloche.state")["variables"] == "lost"
+    assert box.run("os").error_name == "NameError"
     assert box.run("pass").stderr == ""
 
 

@@ -91,8 +91,8 @@ def test_running_out_of_memory_is_named_and_files_survive(api, warm):
     run = box.run(allocate)
     assert run.error_name == "OutOfMemory"
     assert "256" in run.error["value"]
-    assert run.first("cloche.state")["variables"] == "lost"
-    assert box.output("print(open('before.txt').read(), 'variable' in dir())") == "safe\n False\n"
+    assert run.first("cloche.state")["variables"] == "rolled_back"
+    assert box.output("print(open('before.txt').read(), 'variable' in dir())") == "safe\n True\n"
 
     assert api.create({"memory_mb": 1024, "warm_start": warm}).run(allocate).error is None
 
@@ -149,7 +149,7 @@ def test_a_timeout_interrupts_and_the_variables_stay(api, warm):
     run = box.run(wait, timeout_s=0.2)
     assert run.error_name == "RunTimeout"
     assert "0.2" in run.error["value"]
-    assert run.first("cloche.state") is None
+    assert run.first("cloche.state")["variables"] == "kept"
     assert box.run("kept").text == "11"
 
     assert box.run(wait, timeout_s=60).error is None
@@ -165,8 +165,8 @@ def test_a_cell_that_ignores_its_timeout_is_killed(box):
     box.run("import signal; kept = 1; signal.signal(signal.SIGINT, signal.SIG_IGN)")
     run = box.run("signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])\nwhile True: pass", timeout_s=0.2)
     assert run.error_name == "RunTimeout"
-    assert run.first("cloche.state")["variables"] == "lost"
-    assert box.run("kept").error_name == "NameError"
+    assert run.first("cloche.state")["variables"] == "rolled_back"
+    assert box.run("kept").text == "1"
 
 
 def test_the_lifetime_ends_a_sandbox(api, server):

@@ -65,7 +65,7 @@ def test_a_context_whose_folder_was_removed_says_so_and_recovers(box):
     box.check("mkdir /tmp/folder")
     context = box.request(INTERPRETER, "POST", "/contexts", json={"cwd": "/tmp/folder"}).json()["id"]
     assert box.run("import os; os.rmdir('/tmp/folder'); 6 * 7", context_id=context).text == "42"
-    assert box.run("os._exit(1)", context_id=context).error_name == "KernelDied"
+    assert box.request(INTERPRETER, "POST", f"/contexts/{context}/restart").is_success
     refusal = box.request(INTERPRETER, "POST", "/execute", json={"code": "", "context_id": context})
     assert "/tmp/folder" in error_message(refusal, 400)
     box.check("mkdir /tmp/folder")
