@@ -10,22 +10,21 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bench.loopback import HOST, TIMEOUT_S, HttpConnection, HttpError, free_ports
 
 FILES_PORT, INTERPRETER_PORT = 49983, 49999
+LIFETIME_S = 3600
 JSON = {"Content-Type": "application/json"}
 
 
 class Sandbox:
-    """Opens its own connection, so the time to create one includes connecting."""
+    """`created` is the server's description of it. It owns the connection."""
 
-    def __init__(self, port: int, api_key: str) -> None:
-        self._connection = HttpConnection(port)
-        self._port = port
-        self._key = {"X-API-Key": api_key}
-        request = json.dumps({"templateID": "code-interpreter-v1", "timeout": 3600}).encode()
-        created = json.loads(self._connection.request("POST", "/v2/sandboxes", self._key | JSON, request))
+    def __init__(self, cloche: "Cloche", connection: HttpConnection, created: dict[str, Any]) -> None:
+        self._cloche = cloche
+        self._connection = connection
         self._id: str = created["sandboxID"]
         self._route: dict[str, str] = {
             "E2b-Sandbox-Id": self._id,
@@ -34,12 +33,24 @@ class Sandbox:
         }
 
     def run(self, code: str) -> str:
-        request = json.dumps({"code": code}).encode()
-        reply = self._connection.request("POST", "/execute", self._headers(INTERPRETER_PORT) | JSON, request)
-        for event in map(json.loads, reply.splitlines()):
+        events = self._execute(code)
+        for event in events:
             if event["type"] == "result" and event["is_main_result"]:
                 return str(event["text"])
-        raise RuntimeError(f"the cell gave no result: {reply.decode()}")
+        raise RuntimeError(f"the cell gave no result: {events}")
+
+    def run_to_error(self, code: str, name: str) -> None:
+        events = self._execute(code)
+        if not any(event["type"] == "error" and event["name"] == name for event in events):
+            raise RuntimeError(f"the cell did not end with {name}: {events}")
+
+    def fork(self, count: int) -> list["Sandbox"]:
+        request = json.dumps({"count": count, "timeout": LIFETIME_S}).encode()
+        reply = self._connection.request("POST", f"/sandboxes/{self._id}/fork", self._cloche.key | JSON, request)
+        outcomes = json.loads(reply)
+        if any("error" in outcome for outcome in outcomes):
+            raise RuntimeError(f"a fork failed: {reply.decode()}")
+        return [Sandbox(self._cloche, HttpConnection(self._cloche.port), outcome["sandbox"]) for outcome in outcomes]
 
     def upload(self, source: Path, name: str) -> None:
         headers = self._headers(FILES_PORT) | {"Content-Type": "application/octet-stream"}
@@ -52,8 +63,13 @@ class Sandbox:
     def close(self) -> None:
         self._connection.close()
         # The server may have closed the first connection while the sandbox was idle.
-        with closing(HttpConnection(self._port)) as connection:
-            connection.request("DELETE", f"/sandboxes/{self._id}", self._key)
+        with closing(HttpConnection(self._cloche.port)) as connection:
+            connection.request("DELETE", f"/sandboxes/{self._id}", self._cloche.key)
+
+    def _execute(self, code: str) -> list[dict[str, Any]]:
+        request = json.dumps({"code": code}).encode()
+        reply = self._connection.request("POST", "/execute", self._headers(INTERPRETER_PORT) | JSON, request)
+        return [json.loads(line) for line in reply.splitlines()]
 
     def _headers(self, port: int) -> dict[str, str]:
         return self._route | {"E2b-Sandbox-Port": str(port)}
@@ -65,8 +81,16 @@ class Cloche:
     port: int
     api_key: str
 
+    @property
+    def key(self) -> dict[str, str]:
+        return {"X-API-Key": self.api_key}
+
     def start(self) -> Sandbox:
-        return Sandbox(self.port, self.api_key)
+        """Each sandbox has its own connection, so the time to create one includes connecting."""
+        connection = HttpConnection(self.port)
+        request = json.dumps({"templateID": "code-interpreter-v1", "timeout": LIFETIME_S}).encode()
+        created = json.loads(connection.request("POST", "/v2/sandboxes", self.key | JSON, request))
+        return Sandbox(self, connection, created)
 
 
 def is_ready(port: int) -> bool:

@@ -12,7 +12,7 @@ import pandas as pd
 import matplotlib.pyplot as plt
 int(pd.DataFrame({"n": np.arange(10)})["n"].sum())"""
 CELL_GAP_S = 0.02
-CELLS_PER_TURN = 10
+CELLS_PER_TURN = 20
 # Lets a pool refill and a teardown finish, so that neither takes the processor from the next contender.
 REST_S = 0.5
 
@@ -38,7 +38,7 @@ def first_result_ms(contenders: Sequence[Contender], rounds: int) -> dict[str, l
     return {name: times[1:] for name, times in samples.items()}  # The first round only fills the page cache.
 
 
-def trivial_cell_ms(contenders: Sequence[Contender], rounds: int) -> dict[str, list[float]]:
+def trivial_cell_ms(contenders: Sequence[Contender], rounds: int, gap_s: float) -> dict[str, list[float]]:
     with ExitStack() as stack:
         sessions = {contender.name: stack.enter_context(closing(contender.start())) for contender in contenders}
         for session in sessions.values():
@@ -50,7 +50,8 @@ def trivial_cell_ms(contenders: Sequence[Contender], rounds: int) -> dict[str, l
                 run_checked(session, "0", "0")  # The last cell, for the first timed one to follow.
                 # Each cell differs, so that no cache of compiled code can answer.
                 for number in range(turn * CELLS_PER_TURN, (turn + 1) * CELLS_PER_TURN):
-                    time.sleep(CELL_GAP_S)
+                    if gap_s:
+                        time.sleep(gap_s)
                     started = time.perf_counter()
                     run_checked(session, f"{number} + 1", str(number + 1))
                     samples[name].append((time.perf_counter() - started) * 1000)

@@ -14,22 +14,22 @@ MIB = 1 << 20
 SETTLE_LIMIT_S = 10
 
 
-def used_bytes() -> int:
-    """Returns all memory that is neither free nor clean file cache."""
+def used_bytes(with_cache: bool) -> int:
+    """Returns all memory that is not free. Clean file cache counts only `with_cache`."""
     kib = {name: int(size) for name, size in re.findall(r"(\S+):\s+(\d+)", Path("/proc/meminfo").read_text())}
-    clean_cache = kib["Active(file)"] + kib["Inactive(file)"] - kib["Dirty"] - kib["Writeback"]
+    clean_cache = 0 if with_cache else kib["Active(file)"] + kib["Inactive(file)"] - kib["Dirty"] - kib["Writeback"]
     # MemFree leaves out the free pages that each processor keeps at hand, which can be hundreds of MiB.
     pages_at_hand = sum(map(int, re.findall(r"^\s+count:\s+(\d+)", Path("/proc/zoneinfo").read_text(), re.MULTILINE)))
     return (kib["MemTotal"] - kib["MemFree"] - clean_cache) * 1024 - pages_at_hand * os.sysconf("SC_PAGE_SIZE")
 
 
-def settled_used_bytes() -> int:
+def settled_used_bytes(with_cache: bool = False) -> int:
     """Waits for the figure to stand still, since the kernel frees namespaces and cgroups in the background."""
     deadline = time.monotonic() + SETTLE_LIMIT_S
-    used = used_bytes()
+    used = used_bytes(with_cache)
     while True:
         time.sleep(2)
-        earlier, used = used, used_bytes()
+        earlier, used = used, used_bytes(with_cache)
         if abs(used - earlier) < 2 * MIB:
             return used
         if time.monotonic() > deadline:

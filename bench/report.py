@@ -44,6 +44,14 @@ def cost_table(measures: Mapping[str, Samples], names: Sequence[str], baseline: 
     return table(["", *names], rows)
 
 
+def forks_table(count: int, frame_mb: int, loaded_mib: float, idle_mib: float) -> str:
+    frames = (loaded_mib - idle_mib) * 2**20 / (frame_mb * 10**6)
+    header = ["", f"With a {frame_mb} MB frame", "With one row", "Difference, in frames"]
+    return table(
+        header, [[f"**Memory of {count} forks (MiB)**", figure(loaded_mib), figure(idle_mib), f"{frames:.2f}"]]
+    )
+
+
 def transfer_table(size_mib: int, cloche: Rates, plain: Rates) -> str:
     rows = [
         [title, figure(median(ours)), figure(median(theirs)), f"{median(ours) / median(theirs):.2f}"]
