@@ -15,8 +15,7 @@ def run(box: RawSandbox, code: str) -> str:
 def fork(box: RawSandbox) -> tuple[RawSandbox, dict[str, str]]:
     """The copy, and the reason for each name that was left out."""
     (reply,) = succeeded(box.control("POST", "/fork", json={}), 201).json()
-    copy = reply["sandbox"]
-    return RawSandbox(box.api, copy), {entry["name"]: entry["reason"] for entry in copy["leftOut"]}
+    return RawSandbox(box.api, reply["sandbox"]), {entry["name"]: entry["reason"] for entry in reply["leftOut"]}
 
 
 def whole_fork(box: RawSandbox) -> RawSandbox:
