@@ -142,7 +142,7 @@ def test_no_mount_shows_on_the_host(box, server):
     assert not of_the_instance(Path("/proc/self/mountinfo").read_text().splitlines())
 
 
-def test_a_clean_shutdown_leaves_nothing(start_server):
+def test_a_clean_shutdown_leaves_nothing_running(start_server):
     server = start_server()
     running, frozen = server.api.create(), server.api.create()
     running.spawn("sleep 600")

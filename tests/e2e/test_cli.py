@@ -15,7 +15,10 @@ from support.cli import Cli
 from support.server import BINARY
 from support.waiting import PATIENCE_S
 
-COMMANDS = ["run", "serve", "create", "ls", "exec", "shell", "cp", "pause", "resume", "rm", "env", "doctor"]
+COMMANDS = [
+    *("run", "serve", "create", "ls", "exec", "shell", "cp", "rm", "env", "doctor"),
+    *("vars", "pause", "resume", "hibernate", "fork", "snapshot"),
+]
 NOBODY = 65534
 
 
@@ -120,7 +123,7 @@ def test_create_list_and_remove(cloche, api):
     second = json.loads(cloche.output("create", "--json", "--no-root"))["sandboxID"]
     listed = {item["sandboxID"]: item for item in json.loads(cloche.output("ls", "--json"))}
     assert listed.keys() == {first, second}
-    assert listed[second]["metadata"] == {"cloche.root": "false"}
+    assert listed[second]["metadata"] == {"cloche.root": "false", "cloche.on_timeout": "hibernate"}
     assert re.search(rf"^{first} +running +256 MB ", cloche.output("ls"), re.MULTILINE)
     assert cloche.output("exec", first, "-c", "!echo $A $PASSED; sudo id -u").split() == ["b=c", "along", "0"]
     assert "absent" in cloche.failure(1, "rm", first, "absent", second)

@@ -84,6 +84,11 @@ def test_the_profile_sets_the_time_limit(tmp_path):
     assert "time limit of 0.5 s" in Cli(tmp_path).failure(124, *words)
 
 
+def test_a_servers_profile_sets_the_time_limit(start_server, tmp_path):
+    server = start_server("--pool-size", "0", config="[profiles.default]\nrun_timeout_s = 0.5")
+    assert "time limit of 0.5 s" in Cli(tmp_path, server.cli_env).failure(124, "run", "-c", SLEEPER)
+
+
 def test_only_created_and_changed_files_are_fetched(cloche, tmp_path):
     program = """
 import os, helper

@@ -14,7 +14,7 @@ from support.waiting import wait_until
 
 LISTED_FIELDS = {
     *("sandboxID", "templateID", "clientID", "envdVersion", "startedAt", "endAt", "state", "metadata"),
-    *("cpuCount", "memoryMB", "diskSizeMB", "pausedRetentionSeconds", "expiresAt"),
+    *("cpuCount", "memoryMB", "diskSizeMB", "pausedRetentionSeconds", "expiresAt", "hibernated"),
 }
 
 
@@ -170,7 +170,6 @@ def test_routes_that_are_not_implemented_say_so(api, box):
         ({"mcp": {"example": {}}}, "mcp"),
         ({"iam": {"tokens": {"name": {"audience": "a", "tokenType": "JWT-SVID"}}}}, "iam"),
         ({"volumeMounts": [{"name": "mine", "path": "/mnt/mine"}]}, "volumeMounts"),
-        ({"autoPause": True, "autoPauseMemory": False}, "autoPauseMemory"),
         ({"network": {"allowOut": ["allowed.invalid"]}}, "allowOut"),
         ({"network": {"rules": {"allowed.invalid": [{}]}}}, "rules"),
         ({"network": {"egressProxy": {"address": "proxy.invalid:1080"}}}, "egressProxy"),

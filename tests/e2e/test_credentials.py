@@ -8,7 +8,7 @@ from hashlib import sha256
 import httpx
 import pytest
 from support.api import ENVD, INTERPRETER, error_message, read_frames
-from support.routes import COLLECTION_ROUTES, GUEST_ROUTES, SANDBOX_ROUTES, UNIMPLEMENTED_ROUTES
+from support.routes import COLLECTION_ROUTES, GUEST_ROUTES, SANDBOX_ROUTES, SNAPSHOT_ROUTES, UNIMPLEMENTED_ROUTES
 from support.waiting import wait_until
 
 
@@ -28,14 +28,14 @@ def test_the_health_checks_need_nothing(box):
 def test_the_control_plane_needs_the_api_key(api, box):
     near_misses = ["", "e2b_" + "0" * 40, api.api_key[:-1], api.api_key + "0", box.token, box.traffic_token]
     before = box.info()
-    for method, path, body in COLLECTION_ROUTES + SANDBOX_ROUTES + UNIMPLEMENTED_ROUTES:
+    for method, path, body in COLLECTION_ROUTES + SANDBOX_ROUTES + SNAPSHOT_ROUTES + UNIMPLEMENTED_ROUTES:
         for headers in [{}, {"X-Access-Token": box.token}, *({"X-API-Key": key} for key in near_misses)]:
             reply = api.http.request(method, path.format(id=box.id), json=body, headers=headers)
             assert error_message(reply, 401), (method, path)
     assert api.listed() == [box.id]
     assert box.info() == before
 
-    for method, path, body in COLLECTION_ROUTES + SANDBOX_ROUTES:
+    for method, path, body in COLLECTION_ROUTES + SANDBOX_ROUTES + SNAPSHOT_ROUTES:
         if box.id in api.listed(state="paused"):
             box.resume()
         assert api.request(method, path.format(id=box.id), json=body).is_success, (method, path)

@@ -84,7 +84,7 @@ def test_an_upload_past_the_quota_is_refused_and_takes_no_space(api):
 
 
 @warm_and_cold
-def test_running_out_of_memory_is_named_and_files_survive(api, warm):
+def test_running_out_of_memory_is_named_and_costs_one_cell(api, warm):
     allocate = "blocks = [b'm' * 2**24 for _ in range(24)]"
     box = api.create({"memory_mb": 256, "warm_start": warm})
     box.run("variable = 1; print('safe', file=open('before.txt', 'w'))")

@@ -151,7 +151,7 @@ def test_the_runs_route_returns_what_the_stream_carried(api):
         for name in ("truncated", "state", "usage"):
             assert record[name] == fields(run.first(f"cloche.{name}"))
     assert recorded[1]["truncated"]
-    assert recorded[2]["state"]
+    assert [record["state"]["generation"] for record in recorded] == [1, 1, 2]
 
 
 def test_the_runs_route_keeps_the_last_hundred(box):

@@ -231,16 +231,10 @@ def test_there_is_no_mcp_gateway(sdk, sbx):
 def test_what_is_not_implemented_is_refused_and_harms_nothing(sdk, sbx):
     sbx.run_code("kept = 5")
     refused = [
-        ("fork", sbx.fork),
-        ("snapshot", sbx.create_snapshot),
-        ("snapshot", lambda: sbx.list_snapshots().next_items()),
-        ("snapshot|template", lambda: sdk.delete_snapshot("team/name:tag")),
-        ("memory", lambda: sbx.pause(mode="filesystem")),
         ("network|allowOut", lambda: sbx.update_network({"allow_out": ["allowed.invalid"]})),
         ("memoryMB", lambda: sbx.connect(on_resume={"memory_mb": 1024})),
         ("allowOut", lambda: sdk.create(network={"allow_out": ["allowed.invalid"]})),
         ("volume", lambda: sdk.create(volume_mounts={"/mnt/volume": "name"})),
-        ("autoPauseMemory", lambda: sdk.create(lifecycle={"on_timeout": {"action": "pause", "mode": "filesystem"}})),
     ]
     for named, call in refused:
         with pytest.raises(SandboxException, match=f"^(400|501): .*(?i:{named})"):

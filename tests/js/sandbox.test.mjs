@@ -124,14 +124,6 @@ test("what is not implemented is refused", async (t) => {
   const sbx = await create(t);
   const egress = { allowOut: ["allowed.invalid"] };
   for (const [named, call] of [
-    ["fork", () => sbx.fork()],
-    ["fork", () => Sandbox.fork(sbx.sandboxId)],
-    ["snapshot", () => sbx.createSnapshot()],
-    ["snapshot", () => Sandbox.createSnapshot(sbx.sandboxId)],
-    ["snapshot", () => sbx.listSnapshots().nextItems()],
-    ["snapshot", () => Sandbox.listSnapshots().nextItems()],
-    ["snapshot|template", () => Sandbox.deleteSnapshot("team/name:tag")],
-    ["memory", () => sbx.pause({ mode: "filesystem" })],
     ["network|allowOut", () => sbx.updateNetwork(egress)],
     ["network|allowOut", () => Sandbox.updateNetwork(sbx.sandboxId, egress)],
     ["allowOut", () => Sandbox.create({ network: egress })],

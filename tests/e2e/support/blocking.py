@@ -19,6 +19,8 @@ class Blocking:
         return self._blocking(value) if callable(value) else self._wrap(value)
 
     def _wrap(self, value: Any) -> Any:
+        if type(value) is list:
+            return [self._wrap(item) for item in value]
         return Blocking(value, self._loop) if "async" in type(value).__module__ else value
 
     def _blocking(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,6 +14,11 @@ SANDBOX_ROUTES = [
     ("POST", "/sandboxes/{id}/pause", {}),
     ("GET", "/cloche/v1/sandboxes/{id}/runs", None),
     ("POST", "/cloche/v1/sandboxes/{id}/links", {"port": 8000}),
+    ("GET", "/cloche/v1/sandboxes/{id}/variables", None),
+    ("POST", "/cloche/v1/sandboxes/{id}/hibernate", {}),
+    ("POST", "/cloche/v1/sandboxes/{id}/wake", {}),
+    ("POST", "/sandboxes/{id}/fork", {}),
+    ("POST", "/sandboxes/{id}/snapshots", {"name": "team/name"}),
     ("DELETE", "/sandboxes/{id}", None),
 ]
 
@@ -22,17 +27,18 @@ COLLECTION_ROUTES = [
     ("POST", "/v2/sandboxes", {"templateID": "base"}),
     ("GET", "/sandboxes", None),
     ("GET", "/v2/sandboxes", None),
+    ("GET", "/snapshots", None),
 ]
 
+# Valid once the sandbox routes have made this snapshot.
+SNAPSHOT_ROUTES = [("DELETE", "/templates/team%2Fname", None)]
+
 UNIMPLEMENTED_ROUTES = [
-    ("POST", "/sandboxes/{id}/fork", {}),
-    ("POST", "/sandboxes/{id}/snapshots", {}),
     ("GET", "/sandboxes/{id}/logs", None),
     ("GET", "/sandboxes/metrics", None),
-    ("GET", "/snapshots", None),
     ("POST", "/v3/templates", {"name": "mine"}),
     ("GET", "/templates/aliases/mine", None),
-    ("DELETE", "/templates/team%2Fname", None),
+    ("DELETE", "/templates/tags", None),
     ("GET", "/volumes", None),
     ("POST", "/volumes", {"name": "mine"}),
     ("GET", "/secrets", None),

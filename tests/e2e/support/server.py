@@ -7,6 +7,7 @@ import ssl
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -105,7 +106,7 @@ class Server:
         assert self.process.poll() is None, f"cloche serve ended with {self.process.returncode}:\n{self.log}"
 
     def stop(self) -> int:
-        """Asks for a clean shutdown and returns the exit status."""
+        """Asks for a clean shutdown, which checkpoints every sandbox, and returns the exit status."""
         self.process.terminate()
         try:
             return self.process.wait(PATIENCE_S)
@@ -117,11 +118,18 @@ class Server:
     def close(self) -> None:
         try:
             if self.process:
+                self._give_up_sandboxes()
                 self.stop()
         finally:
             if hasattr(self, "api"):
                 self.api.close()
             shutil.rmtree(self.folder)
+
+    def _give_up_sandboxes(self) -> None:
+        """Spares the shutdown checkpoints that nothing would read."""
+        if self.process.poll() is None and hasattr(self, "api"):
+            with suppress(httpx.TransportError, AssertionError):
+                self.api.kill_all()
 
     @property
     def log(self) -> str:
