@@ -36,7 +36,6 @@ struct Plan {
   std::vector<std::string> argv;
   // A place in the sandbox, and the local path that goes there.
   StringMap uploads;
-  double timeout_s = 0;
 };
 
 std::vector<std::string> InterpreterFor(const std::string& file) {
@@ -104,17 +103,23 @@ void OutliveRun(const Sandbox& sandbox, double timeout_s) {
   client.Send(client.Control("POST", SandboxRoute(sandbox.id()) + "/timeout", {{"timeout", lifetime_s}}));
 }
 
-int RunProgram(const Sandbox& sandbox, const Plan& plan) {
+// Only the server knows what its profiles hold.
+double TimeLimitOf(const Fields& created) {
+  policy::Options options;
+  policy::SetOption(options, "run_timeout_s", created.Object("options").String("run_timeout_s"));
+  return options.run_timeout_s;
+}
+
+int RunProgram(const Sandbox& sandbox, const Plan& plan, double timeout_s) {
   try {
-    const Launch launch{.argv = plan.argv, .timeout_ms = std::llround(plan.timeout_s * 1000), .forward_input = true};
+    const Launch launch{.argv = plan.argv, .timeout_ms = std::llround(timeout_s * 1000), .forward_input = true};
     const Ending ending = RunProcess(sandbox, launch);
     if (!ending.cause.empty()) Say("the program ended with " + ending.cause);
     return ending.status;
   } catch (const Error& error) {
     if (error.code() != Code::kDeadlineExceeded) throw;
     std::ostringstream message;
-    message << "the program was stopped at its time limit of " << plan.timeout_s
-            << " s; --run-timeout-s sets the limit";
+    message << "the program was stopped at its time limit of " << timeout_s << " s; --run-timeout-s sets the limit";
     Say(message.str());
     return kTimedOutStatus;
   }
@@ -130,29 +135,27 @@ int RunAt(Endpoint endpoint, bool temporary, const Arguments& arguments, const P
   const json::object created = FetchObject(client, creation);
   const Sandbox sandbox(client, Fields(created));
   const Removal removal(sandbox, !temporary);
+  const double timeout_s = TimeLimitOf(Fields(created));
   for (const auto& [remote, local] : plan.uploads) UploadTree(sandbox, local, remote);
-  if (!arguments.sandbox.lifetime_s) OutliveRun(sandbox, plan.timeout_s);
-  if (!out) return RunProgram(sandbox, plan);
+  if (!arguments.sandbox.lifetime_s) OutliveRun(sandbox, timeout_s);
+  if (!out) return RunProgram(sandbox, plan, timeout_s);
   const RunOutputs outputs(sandbox);
-  const int status = RunProgram(sandbox, plan);
+  const int status = RunProgram(sandbox, plan, timeout_s);
   return outputs.FetchTo(*out) || status != 0 ? status : kOwnFailureStatus;
 }
 
 int Run(const Arguments& arguments) {
-  Plan plan = MakePlan(arguments);
+  const Plan plan = MakePlan(arguments);
   const ConfigFlags& flags = arguments.config;
   if (EnvironmentVariable("CLOCHE_URL")) {
     if (flags.file || flags.image_dir || flags.image) {
       throw UsageError("--config, --image-dir and --image are for a run without a server, but CLOCHE_URL is set");
     }
-    // A server does not tell its clients what its profiles hold.
-    StringMap options = arguments.sandbox.metadata;
-    options.erase(std::string(policy::kOptionPrefix) + "profile");
-    plan.timeout_s = policy::ResolveOptions({}, options).run_timeout_s;
     return RunAt(ServerFinder().Find(), false, arguments, plan);
   }
   policy::Config config = flags.Load();
-  plan.timeout_s = policy::ResolveOptions(config, arguments.sandbox.metadata).run_timeout_s;
+  // A wrong option is named before anything is started.
+  policy::ResolveOptions(config, arguments.sandbox.metadata);
   RequireRoot();
   const TemporaryInstance instance(std::move(config));
   return RunAt({.url = instance.url(), .api_key = instance.api_key()}, true, arguments, plan);
