@@ -115,3 +115,10 @@ def test_a_sandbox_that_is_busy_with_its_files_can_be_forked(box: RawSandbox) ->
     box.spawn("while :; do mkdir -p a/b/c; head -c 1M /dev/zero > a/b/c/file; mv a z; : > z/b/c/file; rm -r z; done")
     for _ in range(5):
         assert fork(box).read("steady") == b"kept"
+
+
+def test_a_sandbox_that_filled_its_disk_wakes_from_hibernation(api: Api) -> None:
+    box = api.create({"disk_mb": 64})
+    assert "No space left" in box.sh("head -c 100M /dev/urandom > large").stderr
+    before = box.check("cksum large")
+    assert hibernate(box).check("cksum large") == before

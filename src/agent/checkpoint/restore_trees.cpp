@@ -120,7 +120,10 @@ class TreeRestorer {
   void WriteExtent(int file, off_t offset, std::uint64_t length) {
     for (std::string_view bytes; length > 0;) {
       if (bytes.empty()) bytes = reader_.Some(length);
-      const ssize_t count = TEMP_FAILURE_RETRY(::pwrite(file, bytes.data(), bytes.size(), offset));
+      const auto write = [&] { return TEMP_FAILURE_RETRY(::pwrite(file, bytes.data(), bytes.size(), offset)); };
+      ssize_t count = write();
+      // While ext4 writes back it counts some blocks twice, and a sandbox that filled its disk needs them all.
+      if (count < 0 && errno == ENOSPC && ::syncfs(file) == 0) count = write();
       Need(count > 0);
       bytes.remove_prefix(count);
       offset += count;
