@@ -1,4 +1,5 @@
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/sandbox.hpp"
@@ -19,7 +20,7 @@ int Remove(const Arguments& arguments) {
       client.Send(client.Control("DELETE", SandboxRoute(id)));
     } catch (const Error& error) {
       if (error.code() != Code::kNotFound) throw;
-      Say(error.what());
+      Say(Quoted(id) + ": " + error.what());
       status = 1;
     }
   }
