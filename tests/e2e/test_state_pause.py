@@ -70,7 +70,7 @@ def test_a_files_only_pause_frees_the_memory_and_boots_afresh(server, box):
     assert box.control("POST", "/pause", json={"memory": False}).status_code == 409
 
     box.resume()
-    assert "only its files" in box.run("kept").error["value"]
+    assert "paused with its files only" in box.run("kept").error["value"]
     assert kept(box) == (None, 5)
     assert box.rpc("process.Process/List", {}).json().get("processes", []) == []
     assert boot_id(box) != boot
