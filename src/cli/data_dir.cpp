@@ -18,6 +18,17 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kLongestKey = 512;
 
+// Whoever can write there can choose the API key, and which folder root hands to the server.
+void RequireTrustedOwner(const Fd& folder, const fs::path& path) {
+  struct stat state{};
+  Sys("examine " + path.string(), [&] { return ::fstat(folder.get(), &state); });
+  const bool trusted = state.st_uid == 0 || EnvironmentVariable("SUDO_UID") == std::to_string(state.st_uid);
+  if (trusted && (state.st_mode & S_IWOTH) == 0) return;
+  throw Error(Code::kFailedPrecondition, "another user can write to the data directory. Run: sudo chown root " +
+                                             ShellQuoted(path.string()) + " && sudo chmod o-w " +
+                                             ShellQuoted(path.string()));
+}
+
 }  // namespace
 
 // Older E2B SDKs accept no other form.
@@ -29,6 +40,7 @@ DataDir::DataDir(const std::string& path) {
   if (failure) ThrowErrno("create the data directory " + path, failure.value());
   path_ = fs::canonical(path);
   folder_ = Open(path_, O_RDONLY | O_DIRECTORY);
+  RequireTrustedOwner(folder_, path_);
   if (::flock(folder_.get(), LOCK_EX | LOCK_NB) != 0) {
     throw Error(Code::kFailedPrecondition, "the data directory " + path_.string() +
                                                " is in use by another server. Stop it, or give another --data-dir");

@@ -25,7 +25,7 @@ constexpr std::array kAllowed = std::to_array<std::string_view>({
     "fallocate fchdir fchmod fchmodat fchmodat2 fchown fchownat fcntl fdatasync flock fstat fstatfs fsync ftruncate "
     "futimesat getcwd getdents getdents64 lchown link linkat lseek lstat mkdir mkdirat mknod mknodat newfstatat open "
     "openat openat2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink readlinkat readv rename "
-    "renameat renameat2 rmdir sendfile stat statfs statx symlink symlinkat sync_file_range syncfs truncate umask "
+    "renameat renameat2 rmdir sendfile stat statfs statx symlink symlinkat sync_file_range truncate umask "
     "unlink unlinkat utime utimensat utimes write writev",
     "fgetxattr flistxattr fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr lremovexattr lsetxattr "
     "removexattr setxattr",
@@ -146,8 +146,8 @@ std::string CompileFilter() {
   rules.Add(SCMP_ACT_ALLOW, "clone", {Bits(0, kNamespaceFlags, 0)});
   for (const scmp_datum_t persona : {scmp_datum_t{0}, kLow32})
     rules.Add(SCMP_ACT_ALLOW, "personality", {Is(0, persona)});
-  // It would flush every file system of the host. Nothing in a sandbox needs it, so it succeeds without running.
-  rules.Add(SCMP_ACT_ERRNO(0), "sync");
+  // They would flush the host's file systems. Nothing in a sandbox needs them, so they succeed without running.
+  rules.Add(SCMP_ACT_ERRNO(0), "sync syncfs");
   AddSocketRules(rules);
   AddIoctlRules(rules);
   return rules.Compile();

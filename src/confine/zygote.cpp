@@ -38,6 +38,9 @@ void Need(bool done) {
 }
 
 void BecomeKernel(const Packet& request, std::string_view filter) {
+  // First, because with fs.suid_dumpable=1 the change of user would open this process to the sandbox.
+  ::close(kZygoteSocketFd);
+  ::close(STDERR_FILENO);
   std::array<int, kMaxPacketFds> cgroups{};
   const std::size_t cgroup_count = request.fd_count - kFirstCgroupIndex;
   for (std::size_t index = 0; index < cgroup_count; ++index) {

@@ -6,6 +6,7 @@
 #include <openssl/sha.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "base/error.hpp"
 
@@ -15,21 +16,36 @@ namespace {
 const unsigned char* In(std::string_view bytes) { return reinterpret_cast<const unsigned char*>(bytes.data()); }
 unsigned char* Out(std::string& bytes) { return reinterpret_cast<unsigned char*>(bytes.data()); }
 
-void Need(const void* result) {
-  if (result == nullptr) throw Error(Code::kInternal, "OpenSSL could not compute a hash");
+void Need(bool done) {
+  if (!done) throw Error(Code::kInternal, "OpenSSL could not compute a hash");
 }
 
 }  // namespace
 
 std::string Sha256(std::string_view bytes) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  Need(SHA256(In(bytes), bytes.size(), Out(digest)));
+  Need(SHA256(In(bytes), bytes.size(), Out(digest)) != nullptr);
   return digest;
+}
+
+std::function<std::string(std::string_view)> Sha256After(std::string_view prefix) {
+  const std::shared_ptr<EVP_MD_CTX> begun(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  Need(begun && EVP_DigestInit(begun.get(), EVP_sha256()) == 1 &&
+       EVP_DigestUpdate(begun.get(), prefix.data(), prefix.size()) == 1);
+  return [begun](std::string_view rest) {
+    const std::shared_ptr<EVP_MD_CTX> copy(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+    std::string digest(SHA256_DIGEST_LENGTH, '\0');
+    Need(copy && EVP_MD_CTX_copy_ex(copy.get(), begun.get()) == 1 &&
+         EVP_DigestUpdate(copy.get(), rest.data(), rest.size()) == 1 &&
+         EVP_DigestFinal_ex(copy.get(), Out(digest), nullptr) == 1);
+    return digest;
+  };
 }
 
 std::string HmacSha256(std::string_view key, std::string_view bytes) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  Need(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), In(bytes), bytes.size(), Out(digest), nullptr));
+  Need(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), In(bytes), bytes.size(), Out(digest), nullptr) !=
+       nullptr);
   return digest;
 }
 

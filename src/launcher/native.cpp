@@ -96,10 +96,12 @@ class NativeSandbox final : public Enclosure {
   void AttachCheckpoint(const Fd& file) override {
     struct stat state{};
     if (::fstat(file.get(), &state) != 0 || !S_ISREG(state.st_mode) ||
-        (::fcntl(file.get(), F_GETFL) & O_ACCMODE) != O_RDONLY) {
+        (::fcntl(file.get(), F_GETFL) & (O_ACCMODE | O_PATH)) != O_RDONLY) {
       throw Error(Code::kInvalidArgument, "a checkpoint must be a file that is open for reading only");
     }
-    const std::array fds{file.get()};
+    // Opened anew, or one fork could change the flags that its siblings read with.
+    const Fd own = Open("/proc/self/fd/" + std::to_string(file.get()), O_RDONLY);
+    const std::array fds{own.get()};
     if (!SendPacket(checkpoint_door_.get(), BytesOf('c'), fds, MSG_DONTWAIT)) ThrowErrno("hand over a checkpoint");
   }
   void SetFrozen(bool frozen) override { cgroups_.SetFrozen(frozen); }

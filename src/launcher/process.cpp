@@ -129,6 +129,10 @@ void BecomeKeepingCapabilities(uid_t id) {
   Sys("stop keeping capabilities", [] { return ::prctl(PR_SET_KEEPCAPS, 0, 0, 0, 0); });
 }
 
+Fd WriteOnlyStderr() {
+  return ::isatty(STDERR_FILENO) == 1 ? Open("/proc/self/fd/2", O_WRONLY | O_NOCTTY) : Duplicate(STDERR_FILENO);
+}
+
 void SetGuestProcessLimits() {
   ::umask(022);
   // Too small for a core file, and the one value that also keeps the host's crash handler from running.

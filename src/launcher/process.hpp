@@ -43,6 +43,8 @@ class Job {
 pid_t StartProgram(const std::vector<std::string>& argv, std::array<int, 3> streams, bool with_environment = false);
 // Changes user and group, keeping the capabilities that the process has.
 void BecomeKeepingCapabilities(uid_t id);
+// Standard error for a less trusted child. If it is a terminal, the child cannot read what is typed there.
+Fd WriteOnlyStderr();
 // The resource limits and umask of every process in a sandbox.
 void SetGuestProcessLimits();
 std::vector<int> NumbersOf(const std::vector<Fd>& fds);

@@ -59,6 +59,8 @@ void AllowOnlyPlainFiles() {
 
 void Confine(const Settings& settings, uid_t id) {
   ChangeRoot(settings, id);
+  // Without the operator's terminal, it cannot type into it.
+  Sys("start a session", [] { return ::setsid(); });
   ::umask(077);
   Sys("drop groups", [] { return ::setgroups(0, nullptr); });
   Sys("change group", [&] { return ::setresgid(id, id, id); });
@@ -93,9 +95,10 @@ ServerProcess StartServer(const Settings& settings, uid_t id, const Fd& listener
   if (pid != 0) return {OpenProcess(pid), std::move(ours)};
   try {
     const Fd null = Open("/dev/null", O_RDWR);
+    const Fd log = WriteOnlyStderr();
     Confine(settings, id);
     DieWith(launcher.get());
-    std::array kept{null.get(), null.get(), STDERR_FILENO, theirs.get(), listener.get()};
+    std::array kept{null.get(), null.get(), log.get(), theirs.get(), listener.get()};
     if (!KeepOnly(kept)) ThrowErrno("close descriptors");
     main(Fd(3), Fd(4));
   } catch (const std::exception& error) {

@@ -67,6 +67,7 @@ Zygote::~Zygote() {
 
 void Zygote::Become(int socket, int launcher) const {
   try {
+    const Fd log = WriteOnlyStderr();
     EnterWorkshop(workshop_);
     BuildRoot(host_id_);
     EnterAsRoot(user_namespace_.get());
@@ -76,7 +77,7 @@ void Zygote::Become(int socket, int launcher) const {
     SetGuestProcessLimits();
     DieWith(launcher);
     const int null = Open("/dev/null", O_RDWR).Release();
-    std::array kept{null, null, STDERR_FILENO, socket};
+    std::array kept{null, null, log.get(), socket};
     static_assert(confine::kZygoteSocketFd == 3);
     if (!KeepOnly(kept)) ThrowErrno("close descriptors");
     Exec({"/usr/bin/python3", "-P", std::string(wire::kRuntimeDir) + "/kernel/python_kernel.py", "--zygote"},

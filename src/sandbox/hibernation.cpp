@@ -41,7 +41,11 @@ Task<> Sandbox::LoseGuest(std::string cause) {
     // The checkpoint is whole, and the next start would find it all the same.
     spdlog::error("sandbox {}: {}", id(), error.what());
   }
-  if (guest) co_await services_.host.Destroy(*guest);
+  try {
+    if (guest) co_await services_.host.Destroy(*guest);
+  } catch (const Error& error) {
+    spdlog::warn("sandbox {} is slow to end: {}", id(), error.what());
+  }
 }
 
 Task<json::array> Sandbox::PutAway(std::string cause, bool only_if_quiet) {
@@ -54,6 +58,8 @@ Task<json::array> Sandbox::PutAway(std::string cause, bool only_if_quiet) {
   hibernating_ = true;
   const ScopeExit done([this] { hibernating_ = false; });
   const SaveRequest request{!files_only, only_if_quiet, SandboxCheckpointName(id())};
+  // A call that finished after its part was saved would be acknowledged, and then lost.
+  if (!only_if_quiet) guest_->link->DropCalls();
   const Deadline began = Clock::now();
   Saved saved;
   std::exception_ptr failure;
@@ -87,6 +93,8 @@ Task<bool> Sandbox::HibernateIfQuiet() {
     spdlog::log(expected ? spdlog::level::debug : spdlog::level::warn, "sandbox {} stays awake: {}", id(),
                 error.what());
   }
+  // Each attempt thaws a paused sandbox, so it gets only one.
+  if (paused()) quiet_when_frozen_ = false;
   const std::chrono::duration<double> idle(std::max(record_.options.idle_s, 1.0));
   next_hibernation_attempt_ =
       After(std::min<Clock::duration>(std::chrono::duration_cast<Clock::duration>(idle), kLongestPauseBetweenAttempts));
@@ -129,10 +137,12 @@ Task<Saved> Sandbox::Capture(bool variables, std::string name) {
   if (!alive()) throw Gone();
   const std::string own_name = SandboxCheckpointName(id());
   Saved saved;
-  if (!awake() && variables && record_.hibernation_cause != "pause") {
+  if (!awake()) {
     saved.checkpoint = co_await services_.store.Open(own_name);
-    if (!name.empty()) co_await services_.store.Alias(own_name, name);
-    co_return saved;
+    if (variables || !saved.checkpoint.info.has_variables) {
+      if (!name.empty()) co_await services_.store.Alias(own_name, name);
+      co_return saved;
+    }
   }
   co_await EnsureAwake();
   const Guest guest = *guest_;

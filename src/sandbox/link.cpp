@@ -127,9 +127,12 @@ void Link::DropCalls() {
 }
 
 Task<ChannelPtr> Link::Open(json::object request) {
-  if (channels_.size() >= wire::kMaxChannels) {
+  // Traffic to a public port needs no credential, so it may not take the calls that the owner needs.
+  const std::size_t limit =
+      Fields(request).String("op") == "net.connect" ? wire::kMaxChannels * 3 / 4 : wire::kMaxChannels;
+  if (channels_.size() >= limit) {
     throw Error(Code::kResourceExhausted,
-                fmt::format("this sandbox has {} calls in progress, which is the limit", wire::kMaxChannels));
+                fmt::format("this sandbox has {} calls in progress, which is the limit", limit));
   }
   if (unsent_.size() > kMostUnsent) throw Error(Code::kUnavailable, "the sandbox is not reading its requests");
   const auto channel = std::make_shared<Channel>(shared_from_this(), ++last_channel_);

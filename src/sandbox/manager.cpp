@@ -49,7 +49,7 @@ Manager::Manager(Host& host, Store& store, const policy::Config& config)
     : host_(host),
       store_(store),
       provisioner_(host, config, {[this] { return CountAwake(); }, [this] { return EvictOne(); }}),
-      snapshots_(store) {}
+      snapshots_(host.executor(), store) {}
 
 Task<> Manager::Start() {
   co_await snapshots_.Load();
@@ -101,7 +101,7 @@ Task<> Manager::TakeOver(Record record, std::optional<Guest> guest, bool has_che
 }
 
 Task<> Manager::Stop() {
-  stopping_ = true;
+  provisioner_.Stop();
   while (!creating_.empty()) co_await created_.Wait();
   std::vector<SandboxPtr> queue;
   for (const auto& [id, sandbox] : sandboxes_) queue.push_back(sandbox);
@@ -153,7 +153,6 @@ Task<SandboxPtr> Manager::Create(Record record, StringMap environment, std::opti
       if (sandbox->alive() && sandbox->record().idempotency_key == key) co_return sandbox;
     }
   }
-  if (stopping_) throw Error(Code::kUnavailable, "the server is stopping");
   const auto place = creating_.insert(record.idempotency_key);
   const ScopeExit release([&] {
     creating_.erase(place);

@@ -17,7 +17,7 @@ class Manager {
   Task<> Start();
   // Hibernates every sandbox.
   Task<> Stop();
-  [[nodiscard]] bool stopping() const { return stopping_; }
+  [[nodiscard]] bool stopping() const { return provisioner_.stopped(); }
   // Empty once the server is ready.
   [[nodiscard]] const std::string& obstacle() { return provisioner_.pool().obstacle(); }
 
@@ -49,7 +49,6 @@ class Manager {
   // The idempotency key, or an empty one, of each creation in progress.
   std::multiset<std::string> creating_;
   Signal created_;
-  bool stopping_ = false;
 };
 
 }  // namespace cloche::sandbox

@@ -73,6 +73,7 @@ Task<Guest> Provisioner::StartMakingRoom(wire::Limits limits, std::string image)
 }
 
 Task<Guest> Provisioner::Provide(Record& record, StringMap environment, std::optional<Restoration> past) {
+  if (stopped_) throw Error(Code::kUnavailable, "the server is stopping");
   if (neighbours_.count_awake() + providing_ >= most_awake_) {
     throw Error(Code::kResourceExhausted,
                 fmt::format("this server is at its limit of {} sandboxes (max_sandboxes)", most_awake_));

@@ -25,6 +25,9 @@ class Provisioner {
   Provisioner(Host& host, const policy::Config& config, Neighbours neighbours);
 
   Pool& pool() { return pool_; }
+  // Refuses from now on, so that nothing wakes after its last checkpoint.
+  void Stop() { stopped_ = true; }
+  [[nodiscard]] bool stopped() const { return stopped_; }
   // Sets the record's guest and image, and its id if it has none.
   Task<Guest> Provide(Record& record, StringMap environment, std::optional<Restoration> past);
 
@@ -38,6 +41,7 @@ class Provisioner {
   Neighbours neighbours_;
   Pool pool_;
   std::int64_t providing_ = 0;
+  bool stopped_ = false;
 };
 
 }  // namespace cloche::sandbox

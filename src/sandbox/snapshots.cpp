@@ -11,10 +11,16 @@ Task<> Snapshots::Load() {
 
 Task<Snapshots::Taken> Snapshots::Take(SandboxPtr sandbox, std::string name, bool variables) {
   Taken taken{{NewId(), name, sandbox->id(), sandbox->record().options}};
-  Saved saved = co_await sandbox->Capture(variables, SnapshotCheckpointName(taken.snapshot.id));
-  taken.left_out = std::move(saved.left_out);
-  taken.snapshot.created_at = Now();
-  co_await store_.Put(taken.snapshot);
+  const std::string file = SnapshotCheckpointName(taken.snapshot.id);
+  try {
+    Saved saved = co_await sandbox->Capture(variables, file);
+    taken.left_out = std::move(saved.left_out);
+    taken.snapshot.created_at = Now();
+    co_await store_.Put(taken.snapshot);
+  } catch (const Error&) {
+    Spawn(executor_, store_.Remove(file));
+    throw;
+  }
   std::vector<Snapshot> renamed;
   for (auto& [id, earlier] : snapshots_) {
     if (name.empty() || earlier.name != name) continue;

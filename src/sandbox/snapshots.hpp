@@ -11,7 +11,7 @@ class Snapshots {
     json::array left_out;
   };
 
-  explicit Snapshots(Store& store) : store_(store) {}
+  Snapshots(Executor executor, Store& store) : executor_(std::move(executor)), store_(store) {}
 
   Task<> Load();
   // A name passes from any earlier snapshot that had it.
@@ -23,6 +23,7 @@ class Snapshots {
   Task<> Delete(std::string id);
 
  private:
+  Executor executor_;
   Store& store_;
   std::map<std::string, Snapshot> snapshots_;
 };

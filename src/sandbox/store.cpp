@@ -7,7 +7,9 @@ namespace {
 
 using storage::Table;
 
-constexpr std::chrono::seconds kLongestSilence{120};
+// The guest's own code runs in a save, and may dawdle. It has this long, and more for each byte that it sends.
+constexpr std::chrono::seconds kSavePatience{120};
+constexpr std::chrono::nanoseconds kPatiencePerByte{200};
 constexpr std::size_t kMostLeftOut = 1000;
 constexpr std::size_t kMostPiecesAtOnce = 8;
 
@@ -77,8 +79,9 @@ Task<json::object> Store::Fill(storage::CheckpointDraft& draft, Channel& channel
   const std::function<void()> write = [&] {
     for (const std::string& piece : pieces) draft.Append(piece);
   };
+  const Deadline deadline = After(kSavePatience);
   for (std::int64_t size = 0;;) {
-    Item item = co_await channel.Receive(After(kLongestSilence));
+    Item item = co_await channel.Receive(deadline + (size * kPatiencePerByte));
     const bool last = item.kind == Item::Kind::kMessage;
     if (!last && item.kind != Item::Kind::kData)
       throw Error(Code::kUnavailable, "the sandbox stopped sending its checkpoint");

@@ -59,8 +59,9 @@ json::object DescribeDetail(const sandbox::Record& record, const std::string& do
   object["allowInternetAccess"] = false;
   object["network"] = std::move(network);
   const bool hibernates = !record.auto_pause && record.options.hibernate_on_timeout;
-  object["lifecycle"] = json::object{{"onTimeout", record.auto_pause || hibernates ? "pause" : "kill"},
-                                     {"autoResume", record.auto_resume || hibernates}};
+  object["lifecycle"] =
+      json::object{{"onTimeout", record.auto_pause || hibernates ? "pause" : "kill"},
+                   {"autoResume", record.auto_resume || (hibernates && (!record.paused_at || record.expired))}};
   return object;
 }
 

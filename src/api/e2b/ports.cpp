@@ -58,6 +58,9 @@ std::optional<std::string_view> PassInCookie(std::string_view cookie) {
 }
 
 bool HasGoodCookie(const Call& call, int port) {
+  // All sandboxes are one site to a browser, which therefore sends the cookie from a neighbour's page too.
+  const auto origin = call.request.Header("Origin");
+  if (origin && !Lower(*origin).ends_with("://" + Lower(call.request.Header("Host").value_or("")))) return false;
   for (const auto& [name, value] : call.request.headers) {
     if (Lower(name) != "cookie") continue;
     for (const std::string_view cookie : Split(value, ';')) {

@@ -7,20 +7,24 @@
 namespace cloche::api {
 namespace {
 
-// Keeps the search of every sandbox, which anyone may set off, cheap.
-constexpr std::size_t kLongestSignedTarget = 16 << 10;
+constexpr std::size_t kLongestExpiration = 20;
 
-bool IsSignedBy(const http::Request& request, const sandbox::Record& record) {
-  std::string text =
-      fmt::format("{}:{}:{}:{}", request.Query("path").value_or(""), request.method == "POST" ? "write" : "read",
-                  request.Query("username").value_or(""), record.access_token);
-  if (const auto expiration = request.Query("signature_expiration")) text.append(":").append(*expiration);
-  std::string expected = "v1_" + crypto::Base64(crypto::Sha256(text));
-  std::erase(expected, '=');
+// Anyone may set off a search of every sandbox, so what does not depend on the token is done once.
+auto SignatureTest(const http::Request& request) {
+  const auto hash = crypto::Sha256After(fmt::format("{}:{}:{}:", request.Query("path").value_or(""),
+                                                    request.method == "POST" ? "write" : "read",
+                                                    request.Query("username").value_or("")));
+  const auto expiration = request.Query("signature_expiration");
+  const std::string ending = expiration ? ":" + std::string(expiration->substr(0, kLongestExpiration)) : "";
   // A plus sign that the client left unescaped has been read as a space.
   std::string given(request.Query("signature").value_or(""));
   std::ranges::replace(given, ' ', '+');
-  return crypto::SameSecret(given, expected);
+  const bool well_formed = expiration.value_or("").size() <= kLongestExpiration;
+  return [=](const sandbox::Record& record) {
+    std::string expected = "v1_" + crypto::Base64(hash(record.access_token + ending));
+    std::erase(expected, '=');
+    return well_formed && crypto::SameSecret(given, expected);
+  };
 }
 
 [[noreturn]] void RefuseSignature() { throw Error(Code::kUnauthenticated, "invalid signature"); }
@@ -32,15 +36,15 @@ bool IsSignedTransfer(const Call& call) {
 }
 
 std::string FindSigner(const Call& call) {
-  if (call.request.target.size() > kLongestSignedTarget) RefuseSignature();
+  const auto is_signer = SignatureTest(call.request);
   for (const auto& [id, sandbox] : call.service.sandboxes.all()) {
-    if (IsSignedBy(call.request, sandbox->record())) return id;
+    if (is_signer(sandbox->record())) return id;
   }
   RefuseSignature();
 }
 
 void CheckSignature(const Call& call) {
-  if (!IsSignedBy(call.request, call.sandbox->record())) RefuseSignature();
+  if (!SignatureTest(call.request)(call.sandbox->record())) RefuseSignature();
   const auto expiration = QueryNumber(call, "signature_expiration", 0, 1LL << 40);
   if (expiration && Time(std::chrono::seconds(*expiration)) < Now()) {
     throw Error(Code::kUnauthenticated, "signature is already expired");
