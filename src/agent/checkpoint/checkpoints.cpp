@@ -38,7 +38,8 @@ Reply Checkpoints::Save(Channel& channel, const Fields& request) {
   if (request.Bool("only_if_quiet") && !contexts_.Quiet()) {
     throw Error(Code::kFailedPrecondition, "something is still running in the sandbox");
   }
-  ContainerWriter writer([&](std::string_view bytes) { channel.Send(wire::FrameType::kData, bytes); });
+  ContainerWriter writer([&](std::string_view bytes) { channel.Send(wire::FrameType::kData, bytes); },
+                         [&](const PagePipe& pages) { channel.Send(pages); });
   json::array left_out;
   // Saving a variable can write a file that it needs, so the files come second.
   CheckpointIndex index{.environment = settings_.chosen_environment(),

@@ -59,6 +59,11 @@ void ContainerWriter::Write(std::string_view bytes) {
   written_ += std::ssize(bytes);
 }
 
+void ContainerWriter::Write(const PagePipe& pages) {
+  page_sink_(pages);
+  written_ += std::ssize(pages);
+}
+
 void ContainerWriter::Finish(const CheckpointIndex& index) {
   std::string text = Serialize(json::object{
       {"format", kFormat},

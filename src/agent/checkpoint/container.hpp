@@ -7,8 +7,6 @@
 // The agent's part of a checkpoint: sections, an index of them, and a trailer that says where the index is.
 namespace cloche::agent {
 
-using ByteSink = std::function<void(std::string_view)>;
-
 struct CheckpointIndex {
   StringMap environment;
   json::array contexts;
@@ -17,17 +15,20 @@ struct CheckpointIndex {
 
 class ContainerWriter : public SectionWriter {
  public:
-  explicit ContainerWriter(ByteSink sink) : sink_(std::move(sink)) {}
+  explicit ContainerWriter(ByteSink sink, PageSink page_sink = nullptr)
+      : sink_(std::move(sink)), page_sink_(std::move(page_sink)) {}
 
   void Begin() override;
   // For a section that nobody maps.
   void BeginUnaligned() { section_start_ = written_; }
   void Write(std::string_view bytes) override;
+  void Write(const PagePipe& pages) override;
   Section End() override { return {.offset = section_start_, .length = written_ - section_start_}; }
   void Finish(const CheckpointIndex& index);
 
  private:
   ByteSink sink_;
+  PageSink page_sink_;
   std::int64_t written_ = 0;
   std::int64_t section_start_ = 0;
 };

@@ -29,6 +29,7 @@ class SectionWriter {
   virtual void Begin() = 0;
   // Pieces of wire::kMaxPayload travel best.
   virtual void Write(std::string_view bytes) = 0;
+  virtual void Write(const PagePipe& pages) = 0;
   virtual Section End() = 0;
 };
 

@@ -68,20 +68,22 @@ std::optional<std::string> Channel::ReceiveData() {
   return std::move(frame.payload);
 }
 
+bool Channel::TakeCredit(std::size_t payload_size) {
+  const std::scoped_lock lock(mutex_);
+  if (wire::CostOf(payload_size) > credit_) {
+    credit_event_.Clear();
+    return false;
+  }
+  credit_ -= wire::CostOf(payload_size);
+  return true;
+}
+
 std::size_t Channel::TrySend(std::span<const FrameView> frames) {
   ThrowIfClosed();
   std::size_t count = 0;
-  {
-    const std::scoped_lock lock(mutex_);
-    for (; count < std::min(frames.size(), FrameWriter::kMostFrames); ++count) {
-      if (frames[count].type == FrameType::kClose) continue;
-      const std::size_t cost = wire::CostOf(frames[count].payload.size());
-      if (cost > credit_) {
-        credit_event_.Clear();
-        break;
-      }
-      credit_ -= cost;
-    }
+  while (count < std::min(frames.size(), FrameWriter::kMostFrames) &&
+         (frames[count].type == FrameType::kClose || TakeCredit(frames[count].payload.size()))) {
+    ++count;
   }
   if (count > 0 && !writer_.Write(number_, frames.first(count), closed_)) throw ChannelClosed();
   return count;
@@ -98,6 +100,11 @@ void Channel::SendAll(std::span<const FrameView> frames) {
 }
 
 void Channel::Send(FrameType type, std::string_view payload) { SendAll(FramesOf(type, payload)); }
+
+void Channel::Send(const PagePipe& data) {
+  while (!TakeCredit(data.size())) AwaitCredit();
+  if (!writer_.Write(number_, data, closed_)) throw ChannelClosed();
+}
 
 void Channel::Send(const json::object& message) { Send(FrameType::kMessage, Serialize(message)); }
 

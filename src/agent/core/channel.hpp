@@ -39,6 +39,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   void Send(const json::object& message);
   void Send(wire::FrameType type, std::string_view payload = {});
+  void Send(const PagePipe& data);
   // Sends as many of the frames as there is credit for, and returns their number.
   std::size_t TrySend(std::span<const FrameView> frames);
   void AwaitCredit();
@@ -62,6 +63,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
  private:
   wire::Frame Receive();
+  bool TakeCredit(std::size_t payload_size);
   void SendAll(std::span<const FrameView> frames);
 
   FrameWriter& writer_;

@@ -58,6 +58,29 @@ bool FrameWriter::Write(std::uint32_t channel, std::span<const FrameView> frames
   return WritePieces(stream_, std::span(pieces).first(3 * frames.size()));
 }
 
+bool FrameWriter::Write(std::uint32_t channel, const PagePipe& pages, const std::atomic<bool>& closed) {
+  const auto header = wire::EncodeHeader(wire::FrameType::kData, channel, pages.size());
+  std::array before{PieceOf({header.data(), header.size()})};
+  std::array after{PieceOf({&wire::kTrailer, 1})};
+  const std::scoped_lock lock(mutex_);
+  if (closed || !WritePieces(stream_, before)) return false;
+  for (std::size_t left = pages.size(); left > 0;) {
+    const ssize_t sent = ::splice(pages.fd(), nullptr, stream_, nullptr, left, 0);
+    if (sent > 0) {
+      left -= sent;
+    } else if (sent < 0 && (errno == EAGAIN || errno == EINTR)) {
+      Poll(Writable(stream_));
+    } else {
+      // Zeros void the frame, and leave the stream fit for the other channels.
+      const std::string padding(left + 1, '\0');
+      std::array rest{PieceOf(padding)};
+      WritePieces(stream_, rest);
+      return false;
+    }
+  }
+  return WritePieces(stream_, after);
+}
+
 void FrameWriter::Write(std::uint32_t channel, std::span<const FrameView> frames) {
   std::atomic<bool> closed = false;
   Write(channel, frames, closed);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/core/page_pipe.hpp"
 #include "wire/frame.hpp"
 
 namespace cloche::agent {
@@ -30,6 +31,8 @@ class FrameWriter {
   // stream's lock, so whoever sets it and then writes knows that no frame of that channel follows.
   bool Write(std::uint32_t channel, std::span<const FrameView> frames, std::atomic<bool>& closed);
   void Write(std::uint32_t channel, std::span<const FrameView> frames);
+  // One Data frame.
+  bool Write(std::uint32_t channel, const PagePipe& pages, const std::atomic<bool>& closed);
 
  private:
   int stream_;

@@ -38,7 +38,11 @@ class Caller {
   ActingAs acting_;
 };
 
-void SendContent(Channel& channel, int file, std::int64_t offset, std::int64_t length) {
+void SendContent(Channel& channel, int file, off64_t offset, std::int64_t length) {
+  // What cannot be spliced, such as a file of /proc, is read below.
+  for (PagePipe pages; length > 0 && pages.Take(file, &offset, length) > 0; length -= std::ssize(pages)) {
+    channel.Send(pages);
+  }
   ReadBuffer buffer(std::min<std::int64_t>(length, wire::kMaxPayload));
   const std::span<char> space = buffer.space();
   while (length > 0) {

@@ -167,7 +167,8 @@ json::object Context::Save(Channel& channel, SectionWriter& writer, bool variabl
     writer.Begin();
     try {
       if (view.saved) view.saved->CopyTo(sink);
-      omitted = view.saved ? view.saved->left_out : view.copy->Save(sink, &channel);
+      omitted = view.saved ? view.saved->left_out
+                           : view.copy->Save([&](const PagePipe& pages) { writer.Write(pages); }, &channel);
       section = writer.End();
     } catch (const KernelCopy::Failure& failure) {
       writer.End();

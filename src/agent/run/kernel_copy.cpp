@@ -6,7 +6,6 @@
 
 #include "agent/run/line_socket.hpp"
 #include "agent/run/names.hpp"
-#include "agent/system/output_pipe.hpp"
 #include "base/error.hpp"
 #include "base/packet.hpp"
 
@@ -16,39 +15,32 @@ namespace {
 constexpr auto kLongestStall = std::chrono::seconds(15);
 constexpr auto kLongestAnswer = std::chrono::minutes(10);
 
-// Gathers what arrives into pieces of a frame's size.
+// Passes on what arrives.
 class Intake {
  public:
-  Intake(Fd socket, const ByteSink& sink) : socket_(std::move(socket)), sink_(sink) {}
+  Intake(Fd socket, const PageSink& sink) : socket_(std::move(socket)), sink_(sink) {
+    ::fcntl(fd(), F_SETFL, O_NONBLOCK);
+  }
 
   [[nodiscard]] int fd() const { return socket_.get(); }
 
   // Returns whether anything came.
   bool Read() {
-    const std::span<char> room = buffer_.space().subspan(filled_);
-    const ssize_t size = ::recv(fd(), room.data(), room.size(), MSG_DONTWAIT);
+    const ssize_t size = pages_.Take(fd(), nullptr, wire::kMaxPayload);
     if (size == 0 || (size < 0 && errno != EAGAIN)) socket_ = Fd();
-    if (size <= 0) return false;
-    filled_ += size;
-    if (filled_ == wire::kMaxPayload) Flush();
-    return true;
+    if (size > 0) sink_(pages_);
+    return size > 0;
   }
 
   void Finish() {
     ::shutdown(fd(), SHUT_RD);
     while (Read()) continue;
-    Flush();
   }
 
  private:
-  void Flush() {
-    if (filled_ > 0) sink_({buffer_.space().data(), std::exchange(filled_, 0)});
-  }
-
   Fd socket_;
-  const ByteSink& sink_;
-  ReadBuffer buffer_{wire::kMaxPayload};
-  std::size_t filled_ = 0;
+  const PageSink& sink_;
+  PagePipe pages_;
 };
 
 // An empty line is only a sign of life.
@@ -82,10 +74,10 @@ std::unique_ptr<KernelCopy> KernelCopy::Await(const Rendezvous& rendezvous, cons
 }
 
 json::object KernelCopy::List(const Channel* channel) {
-  return Ask({{"op", "list"}}, [](std::string_view) { throw Failure("it sent data unasked"); }, channel);
+  return Ask({{"op", "list"}}, [](const PagePipe&) { throw Failure("it sent data unasked"); }, channel);
 }
 
-std::vector<LeftOut> KernelCopy::Save(const ByteSink& sink, const Channel* channel) {
+std::vector<LeftOut> KernelCopy::Save(const PageSink& sink, const Channel* channel) {
   const json::object answer = Ask({{"op", "save"}}, sink, channel);
   try {
     return LeftOutIn(Fields(answer));
@@ -94,7 +86,7 @@ std::vector<LeftOut> KernelCopy::Save(const ByteSink& sink, const Channel* chann
   }
 }
 
-json::object KernelCopy::Ask(const json::object& question, const ByteSink& sink, const Channel* channel) {
+json::object KernelCopy::Ask(const json::object& question, const PageSink& sink, const Channel* channel) {
   auto [ours, theirs] = MakeSocketPair(SOCK_STREAM);
   const int buffered = wire::kWindow;
   ::setsockopt(theirs.get(), SOL_SOCKET, SO_SNDBUF, &buffered, sizeof buffered);

@@ -20,14 +20,14 @@ class KernelCopy {
 
   // These throw Failure if it dies, stalls or talks nonsense. `channel`, if any, cancels them.
   json::object List(const Channel* channel);
-  std::vector<LeftOut> Save(const ByteSink& sink, const Channel* channel);
+  std::vector<LeftOut> Save(const PageSink& sink, const Channel* channel);
 
   struct Failure : std::runtime_error {
     using std::runtime_error::runtime_error;
   };
 
  private:
-  json::object Ask(const json::object& question, const ByteSink& sink, const Channel* channel);
+  json::object Ask(const json::object& question, const PageSink& sink, const Channel* channel);
 
   std::shared_ptr<Child> child_;
   Fd socket_;

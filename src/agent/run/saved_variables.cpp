@@ -42,9 +42,12 @@ SpillFile::SpillFile() : file_(std::make_shared<Fd>(TryOpenGuest(AT_FDCWD, kSpil
   if (!*file_) ThrowErrno(std::string("make a file in ") + kSpillFolder);
 }
 
-void SpillFile::Append(std::string_view bytes) {
-  WriteAll(file_->get(), bytes, "write them to the disk");
-  length_ += std::ssize(bytes);
+void SpillFile::Append(const PagePipe& pages) {
+  for (std::size_t left = pages.size(); left > 0;) {
+    left -=
+        Sys("write them to the disk", [&] { return ::splice(pages.fd(), nullptr, file_->get(), nullptr, left, 0); });
+  }
+  length_ += std::ssize(pages);
   if (length_ - flushed_ < kMostUnflushed) return;
   // Unwritten pages cannot be reclaimed, and the sandbox is short of memory.
   ::sync_file_range(file_->get(), flushed_, 0, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER);

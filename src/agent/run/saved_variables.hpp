@@ -4,12 +4,11 @@
 #include <memory>
 #include <vector>
 
+#include "agent/core/page_pipe.hpp"
 #include "base/fd.hpp"
 #include "wire/json.hpp"
 
 namespace cloche::agent {
-
-using ByteSink = std::function<void(std::string_view)>;
 
 struct LeftOut {
   std::string name;
@@ -36,7 +35,7 @@ class SpillFile {
  public:
   SpillFile();
 
-  void Append(std::string_view bytes);
+  void Append(const PagePipe& pages);
   [[nodiscard]] SavedVariables Finish(std::vector<LeftOut> left_out) const;
 
  private:
