@@ -206,3 +206,9 @@ def test_magics_and_shell_escapes(sandbox):
     assert sandbox.run_code("%run job.py").error.value == "in the job"
     assert sandbox.run_code("%no_such_magic").error.name == "UsageError"
     assert succeed(sandbox, "2 + 2;").results == []
+
+
+def test_a_variable_whose_class_cannot_be_hashed_spoils_no_cell(sandbox):
+    succeed(sandbox, "class Meta(type):\n    def __eq__(self, other): return False\nclass Odd(metaclass=Meta): pass")
+    succeed(sandbox, "odd = Odd()")
+    assert succeed(sandbox, "1 + 1").text == "2"

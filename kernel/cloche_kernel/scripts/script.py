@@ -18,7 +18,8 @@ from cloche_kernel.scripts.event_loop import EventLoop
 from cloche_kernel.scripts.log_setup import LogSetup
 from cloche_kernel.scripts.workspace_modules import WorkspaceModules
 
-_WRITABLE_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
+# By identity, because hashing a variable's class would run its metaclass's code.
+_WRITABLE_FILE_TYPES = frozenset(map(id, (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)))
 _flush_c_streams = ctypes.CDLL(None).fflush
 
 
@@ -61,7 +62,7 @@ class Script:
 
     def flush_files(self) -> None:
         """Flushes the files that a script would leave to its exit."""
-        files = [value for value in list(self._namespace.values()) if type(value) in _WRITABLE_FILES]
+        files = [value for value in list(self._namespace.values()) if id(type(value)) in _WRITABLE_FILE_TYPES]
         for file in files:
             with suppress(OSError, ValueError):
                 # A pipe may have no reader, and flushing it would block.

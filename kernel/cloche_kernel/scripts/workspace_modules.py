@@ -42,6 +42,11 @@ _finder_for_user_folder = machinery.FileFinder.path_hook(
 )
 
 
+def unedited_modules() -> list[str]:
+    """The names of the user's modules whose files are as they were when imported."""
+    return [name for name, (path, version) in list(_loaded.items()) if _version_of(path) == version]
+
+
 def _path_hook(folder: str) -> object:
     if is_installed(os.path.abspath(folder) + "/"):
         raise ImportError("left to the standard hook")

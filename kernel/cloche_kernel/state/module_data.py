@@ -12,9 +12,9 @@ _SEPARATOR = ":"
 def capture() -> dict[str, object]:
     """By `module:name`. An edited module has none, since the new kernel will import its new text."""
     data = {}
-    for module_name, (path, version) in list(workspace_modules._loaded.items()):
+    for module_name in workspace_modules.unedited_modules():
         module = sys.modules.get(module_name)
-        if type(module) is not ModuleType or workspace_modules._version_of(path) != version:
+        if type(module) is not ModuleType:
             continue
         attributes = {name: value for name, value in vars(module).items() if not name.startswith("__")}
         # The import makes these anew, and a saved copy would no longer be the one that they hold.

@@ -72,7 +72,7 @@ def run_in_worker(work: Callable[[], Any], progress: Progress, patience_s: float
             raise
     if not reply.endswith(b"\n"):
         raise WorkerLost(f"saving it ended the process ({_reap(pid)})")
-    _reap(pid)
+    # It is not waited for: freeing its memory takes milliseconds, and this process is about to be thrown away too.
     outcome = json.loads(reply)
     if "error" in outcome:
         raise OSError(outcome["error"])
