@@ -111,3 +111,18 @@ def test_auto_pause_can_keep_only_files(server, api):
     assert try_run(box, "1").status_code == 502
     box.resume()
     assert kept(box) == (None, 5)
+
+
+@pytest.mark.parametrize(
+    "lifecycle",
+    [{"options": {"on_timeout": "hibernate"}}, {"autoPause": True, "autoPauseMemory": False}],
+    ids=["hibernate", "files only"],
+)
+def test_a_connect_during_the_timeouts_pause_is_not_undone(api, lifecycle):
+    box = api.create(**lifecycle)
+    box.check("head -c 8M /dev/urandom >ballast")
+    for _ in range(3):
+        succeeded(box.control("POST", "/timeout", json={"timeout": 0}), 204)
+        assert box.control("POST", "/connect", json={}).is_success
+        time.sleep(0.2)
+        assert box.info()["state"] == "running"
