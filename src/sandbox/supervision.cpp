@@ -9,6 +9,10 @@ namespace {
 constexpr std::chrono::seconds kBusySampleInterval{5};
 constexpr std::chrono::seconds kIdleSampleInterval{60};
 
+Task<> AwaitEmpty(Turnstile& turnstile) {
+  while (turnstile.crowd() > 0) co_await turnstile.Enter();
+}
+
 }  // namespace
 
 std::optional<Deadline> Sandbox::IdleSince() const {
@@ -34,6 +38,9 @@ Clock::duration Sandbox::SampleInterval() const {
 
 Task<> Sandbox::Expire() {
   const bool hibernates = !record_.auto_pause && record_.options.hibernate_on_timeout;
+  // A connect that is under way gives it longer. Nothing else may hold up a kill.
+  if (paused() || !awake()) co_await AwaitEmpty(state_changes_);
+  if (record_.Expiry().value_or(Time::max()) > Now()) co_return;
   const bool lifetime_ended = !paused() && record_.end_at <= Now();
   if (!lifetime_ended || (!record_.auto_pause && !hibernates)) {
     ended_ = true;
@@ -47,7 +54,8 @@ Task<> Sandbox::Expire() {
     spdlog::warn("sandbox {} could not be checkpointed at its timeout: {}", id(), error.what());
   }
   try {
-    // A client may have given it longer meanwhile.
+    // A client may have given it longer meanwhile, or be waiting to.
+    co_await AwaitEmpty(state_changes_);
     if (record_.end_at > Now()) co_return;
     record_.expired = hibernates;
     co_await Pause(false);
