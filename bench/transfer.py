@@ -73,14 +73,25 @@ def plain_copy(parent: Path) -> Iterator[PlainCopy]:
                 peer.join()
 
 
+def level_the_field(size: int) -> None:
+    """Leaves no writeback pending, and free memory that has just been used.
+
+    A virtual machine hands idle free pages back to its host, and filling those again is several times slower. Without
+    this, whichever contender comes second would inherit the pages that the first had paid for.
+    """
+    os.sync()
+    touched = b"x" * (2 * size)
+    del touched
+
+
 def round_trip(store: FileStore, source: Path, name: str) -> tuple[float, float]:
     """Returns the seconds that the upload and the download took."""
     copy = source.with_name("copy")
-    os.sync()  # Else one transfer would wait on the writeback of the one before.
+    level_the_field(source.stat().st_size)
     started = time.perf_counter()
     store.upload(source, name)
     upload_s = time.perf_counter() - started
-    os.sync()
+    level_the_field(source.stat().st_size)
     started = time.perf_counter()
     store.download(name, copy)
     download_s = time.perf_counter() - started

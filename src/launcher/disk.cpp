@@ -8,6 +8,8 @@
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "launcher/mounts.hpp"
@@ -17,16 +19,19 @@ namespace cloche::launcher {
 namespace {
 
 constexpr std::size_t kBlockSize = 4096;
+// For the sandbox's root alone. The files of a full disk can need a few more blocks when the agent restores them.
+constexpr double kReservedBytes = 4 << 20;
 constexpr std::size_t kMostTemplates = 16;
 
-void Format(const Fd& file) {
+void Format(const Fd& file, std::int64_t size) {
+  const double reserved_percent = std::min(5.0, 100.0 * kReservedBytes / static_cast<double>(size));
   const Path mkfs = FindMkfs();
   if (mkfs.empty()) throw Error(Code::kFailedPrecondition, "mkfs.ext4 is missing: install e2fsprogs");
   auto [complaints, output] = MakePipe();
   // No journal and few superblocks: the disk never outlives a crash, and each block here is copied at every start.
-  const pid_t child = StartProgram({mkfs, "-q", "-F", "-T", "default", "-b", "4096", "-i", "8192", "-m", "0", "-O",
-                                    "^has_journal,^resize_inode,sparse_super2", "-E",
-                                    "lazy_itable_init=1,num_backup_sb=0,nodiscard", "/proc/self/fd/0"},
+  const pid_t child = StartProgram({mkfs, "-q", "-F", "-T", "default", "-b", "4096", "-i", "8192", "-m",
+                                    std::to_string(reserved_percent), "-O", "^has_journal,^resize_inode,sparse_super2",
+                                    "-E", "lazy_itable_init=1,num_backup_sb=0,nodiscard", "/proc/self/fd/0"},
                                    {file.get(), output.get(), output.get()});
   output = Fd();
   const std::string said = ReadAll(complaints.get());
@@ -38,7 +43,7 @@ void Format(const Fd& file) {
 DiskTemplate MakeTemplate(std::int64_t size) {
   const Fd file(Sys("make a blank disk", [] { return ::memfd_create("blank-disk", MFD_CLOEXEC); }));
   Sys("size a blank disk", [&] { return ::ftruncate(file.get(), size); });
-  Format(file);
+  Format(file, size);
   DiskTemplate blank{.size = size};
   std::string block(kBlockSize, '\0');
   std::string* extent = nullptr;
@@ -99,7 +104,7 @@ std::pair<Fd, std::string> Disks::AttachLoop(const Fd& file) const {
   throw Error(Code::kUnavailable, "no loop device is free");
 }
 
-void Disks::MountNew(const DiskTemplate& blank, const std::string& target) const {
+void Disks::MountNew(const DiskTemplate& blank, const std::string& target, uid_t root_id) const {
   const Fd file = NewFile(blank.size);
   for (const auto& [offset, bytes] : blank.extents) {
     Sys("seek in a disk", [&] { return ::lseek(file.get(), offset, SEEK_SET); });
@@ -108,7 +113,8 @@ void Disks::MountNew(const DiskTemplate& blank, const std::string& target) const
   const auto [loop, node] = AttachLoop(file);
   // `discard` gives the space of deleted files back to the host; `nobarrier` keeps fsync from reaching it.
   Mount(node, target, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME,
-        "noinit_itable,no_prefetch_block_bitmaps,discard,nobarrier,noauto_da_alloc,errors=remount-ro");
+        "noinit_itable,no_prefetch_block_bitmaps,discard,nobarrier,noauto_da_alloc,errors=remount-ro,resuid=" +
+            std::to_string(root_id));
 }
 
 std::int64_t Disks::FreeBytes() const {

@@ -28,7 +28,7 @@ class Disks {
   // Formats a size the first time that it is asked for.
   const DiskTemplate& TemplateFor(std::int64_t megabytes);
   // In the workshop: mounts a new disk.
-  void MountNew(const DiskTemplate& blank, const std::string& target) const;
+  void MountNew(const DiskTemplate& blank, const std::string& target, uid_t root_id) const;
   [[nodiscard]] std::int64_t FreeBytes() const;
 
  private:

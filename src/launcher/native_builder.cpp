@@ -34,7 +34,7 @@ std::string UnderRoot(const char* path) { return std::string("/root") + path; }
 
 // The disk holds host ids, since it lives only as long as they do. The image holds guest ids, and is mapped.
 void BuildRoot(const Blueprint& plan, const Fd& user_namespace) {
-  plan.disks.MountNew(plan.blank_disk, "/disk");
+  plan.disks.MountNew(plan.blank_disk, "/disk", plan.host_root_id);
   MakeFolder("/disk/upper", 0755, plan.host_root_id);
   MakeFolder("/disk/work", 0700);
   MakeFolder("/disk/tmp", 01777, plan.host_root_id);

@@ -17,7 +17,7 @@ def test_the_order_of_lines(box):
     run = box.run("print('text'); open('file', 'w').write('abc')")
     kinds = [line["type"] for line in run.lines]
     assert kinds[:3] == ["number_of_executions", "stdout", "result"]
-    assert sorted(kinds[3:-1]) == ["cloche.files", "cloche.usage"]
+    assert sorted(kinds[3:-1]) == ["cloche.files", "cloche.state", "cloche.usage"]
     assert kinds[-1] == "end_of_execution"
 
 

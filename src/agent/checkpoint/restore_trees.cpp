@@ -123,7 +123,7 @@ class TreeRestorer {
       const auto write = [&] { return TEMP_FAILURE_RETRY(::pwrite(file, bytes.data(), bytes.size(), offset)); };
       ssize_t count = write();
       // While ext4 writes back it counts some blocks twice, and a sandbox that filled its disk needs them all.
-      if (count < 0 && errno == ENOSPC && ::syncfs(file) == 0) count = write();
+      if (count < 0 && errno == ENOSPC && ::fdatasync(file) == 0) count = write();
       Need(count > 0);
       bytes.remove_prefix(count);
       offset += count;
