@@ -36,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--pool-size", type=positive, default=2, help="ready sandboxes of the server whose pool is on")
     add("--sandboxes", type=positive, default=50, help="idle sandboxes to weigh; peers start a fifth as many")
     add("--file-mib", type=positive, default=512, help="size of the transferred file")
-    add("--transfers", type=positive, default=3, help="round trips of that file")
+    add("--transfers", type=positive, default=4, help="round trips of that file")
     add("--binary", type=Path, default=Path("build/cloche"), help="the program to measure")
     add("--image", type=Path, required=True, help=argparse.SUPPRESS)
     add("--ipykernel", type=Path, required=True, help=argparse.SUPPRESS)

@@ -73,25 +73,14 @@ def plain_copy(parent: Path) -> Iterator[PlainCopy]:
                 peer.join()
 
 
-def level_the_field(size: int) -> None:
-    """Leaves no writeback pending, and free memory that has just been used.
-
-    A virtual machine hands idle free pages back to its host, and filling those again is several times slower. Without
-    this, whichever contender comes second would inherit the pages that the first had paid for.
-    """
-    os.sync()
-    touched = b"x" * (2 * size)
-    del touched
-
-
 def round_trip(store: FileStore, source: Path, name: str) -> tuple[float, float]:
     """Returns the seconds that the upload and the download took."""
     copy = source.with_name("copy")
-    level_the_field(source.stat().st_size)
+    os.sync()  # Else one transfer would wait on the writeback of the one before.
     started = time.perf_counter()
     store.upload(source, name)
     upload_s = time.perf_counter() - started
-    level_the_field(source.stat().st_size)
+    os.sync()
     started = time.perf_counter()
     store.download(name, copy)
     download_s = time.perf_counter() - started
@@ -116,9 +105,11 @@ def transfer_rates(cloche: Cloche, size_mib: int, rounds: int) -> tuple[Rates, R
             rates.upload.append(size_mib / upload_s)
             rates.download.append(size_mib / download_s)
 
-        for _ in range(rounds):
-            with closing(cloche.start()) as sandbox:
-                measure(sandbox, through_cloche)
-            with plain_copy(Path(folder)) as peer:
-                measure(peer, plain)
+        for turn in range(rounds):
+            # Both stay open, and take turns to go first. In a virtual machine, pages that were just freed fill several
+            # times faster than others, so the second would gain from the end of the first.
+            with closing(cloche.start()) as sandbox, plain_copy(Path(folder)) as peer:
+                contenders: list[tuple[FileStore, Rates]] = [(sandbox, through_cloche), (peer, plain)]
+                for store, rates in reversed(contenders) if turn % 2 else contenders:
+                    measure(store, rates)
     return through_cloche, plain
