@@ -230,6 +230,7 @@ def test_the_server_has_no_privilege(server):
     assert int(status["CapEff"], 16) == int(status["CapPrm"], 16) == 0
     assert status["NoNewPrivs"] == "1"
     assert int(host.status(server.launcher_pid)["CapEff"], 16) != 0
+    assert os.getsid(server.server_pid) != os.getsid(server.launcher_pid)
 
 
 def test_the_zygote_is_not_the_hosts_root(box, server):

@@ -44,6 +44,16 @@ def test_a_data_directory_has_one_server(server, box):
     assert box.run("6 * 7").text == "42"
 
 
+def test_a_data_directory_that_others_can_write_to_is_refused(start_server):
+    server = start_server("--pool-size", "0")
+    server.stop()
+    server.data_dir.chmod(0o777)
+    assert "another user can write to the data directory" in failed_start(server)
+    server.data_dir.chmod(0o755)
+    server.start()
+    assert server.api.listed() == []
+
+
 def test_the_first_start_generates_a_key_and_keeps_it(start_server):
     server = start_server("--pool-size", "0", env={"CLOCHE_API_KEY": None})
     key = server.api_key

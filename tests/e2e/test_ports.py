@@ -129,6 +129,13 @@ def test_a_link_sets_a_cookie_for_one_host(api, web):
     assert visit(web, headers={"Cookie": cookie["Cookie"][:-1]}).status_code == 403
 
 
+def test_the_cookie_is_no_good_from_a_neighbours_page(api, web):
+    link = link_to(web)
+    cookie = cookie_from(visit(web, f"{link.path}?{link.query}"))
+    assert visit(web, headers={**cookie, "Origin": f"http://{host_of(web)}"}).status_code == 200
+    assert visit(web, headers={**cookie, "Origin": f"http://{host_of(api.create())}"}).status_code == 403
+
+
 def test_a_link_and_its_cookie_expire(web):
     link = link_to(web, ttl_s=3)
     cookie = cookie_from(visit(web, f"{link.path}?{link.query}"))

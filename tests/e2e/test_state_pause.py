@@ -4,7 +4,7 @@ import time
 
 import pytest
 from support import host
-from support.api import error_message, succeeded
+from support.api import INTERPRETER, error_message, succeeded
 from support.state import boot_id, checkpoint_file, extension, hibernate, is_hibernated, keep, kept, try_run
 from support.waiting import wait_until
 
@@ -48,6 +48,23 @@ def note(n): log.write_text((log.read_text() if log.exists() else "") + str(n))
         box.pause()
         box.resume()
     assert box.output("print(log.read_text(), sleeper.poll())") == "123 None\n"
+
+
+def test_a_cell_whose_stream_a_pause_dropped_runs_to_its_end(box):
+    code = """
+import os, time
+open("began", "w")
+while not os.path.exists("go"):
+    time.sleep(0.05)
+print("x" * 3_000_000)
+finished = True
+"""
+    with box.stream(INTERPRETER, "POST", "/execute", json={"code": code}):
+        wait_until(lambda: box.exists("began"), "the cell runs")
+        box.pause()
+    succeeded(box.control("POST", "/connect", json={}), 201)
+    box.write("go", "")
+    assert box.run("finished").text == "True"
 
 
 def test_the_variables_of_a_paused_sandbox_are_refused_until_it_resumes(box):
