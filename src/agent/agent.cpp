@@ -4,6 +4,7 @@
 
 #include "agent/port_relay.hpp"
 #include "agent/system/guest_path.hpp"
+#include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "wire/agent_start.hpp"
 
@@ -75,7 +76,7 @@ std::map<std::string_view, Agent::Call> Agent::MakeCalls() {
 }
 
 Reply Agent::Dispatch(Channel& channel) {
-  const std::shared_ptr<void> at_end(this, [](Agent* agent) { agent->ReturnMemorySoon(); });
+  const ScopeExit at_end([this] { ReturnMemorySoon(); });
   const json::object message = channel.ReceiveMessage();
   const Fields request(message);
   const std::string op = request.String("op");

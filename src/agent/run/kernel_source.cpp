@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/packet.hpp"
+#include "base/scope_exit.hpp"
 
 namespace cloche::agent {
 namespace {
@@ -17,7 +18,7 @@ bool HasHungUp(int socket) { return Poll({.fd = socket, .events = POLLRDHUP}, Cl
 // Forked kernels are all alike, so it does not matter which call asked for the one that comes.
 std::shared_ptr<Kernel> KernelSource::Fork(Channel& channel) {
   const bool alone = callers_++ == 0;
-  const std::shared_ptr<void> leave(this, [](KernelSource* source) { --source->callers_; });
+  const ScopeExit leave([this] { --callers_; });
   bool arrived = false;
   // One that no other call is waiting for came too late for an earlier one.
   if (auto kernel = alone ? Admit(arrived) : nullptr) return kernel;
